@@ -1,0 +1,14 @@
+/** What is wrong with a body, and where. The path is filled in on the way out of a walk, so a good body pays nothing. */
+export class BodyFault extends Error {
+  constructor(
+    message: string,
+    readonly path: PropertyKey[] = [],
+  ) {
+    super(message);
+  }
+}
+
+export function within(key: PropertyKey, error: unknown): unknown {
+  if (error instanceof BodyFault) error.path.unshift(key);
+  return error;
+}

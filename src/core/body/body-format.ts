@@ -1,0 +1,142 @@
+import { z } from 'zod';
+import { BeanpostError } from '../errors.js';
+import { describeError } from '../failure.js';
+import { type EncodedBody, type Payload, payloadBytes, payloadSize } from '../message.js';
+import { BodyFault } from './body-fault.js';
+import { type BodyKind, BYTES_TYPE, type Codec, decodeAs, JSON_TYPE, kindOf, ownPayload, TEXT_TYPE } from './codec.js';
+import { assertRoundTrip, isPlainJson, parseJson, stringifyExactly } from './json.js';
+import { expectedKind, hasDatesOrBigints, revive, wireValue } from './schema-shape.js';
+
+export interface OutgoingBody extends EncodedBody {
+  /** As the receiver will see it. */
+  readonly value: unknown;
+  readonly size: number;
+}
+
+const FAULTS_SHOWN = 5;
+const PATH_SHOWN = 12;
+
+/** Takes a destination's bodies, or its replies, between values and payloads: schema, codec and size limit. */
+export class BodyFormat {
+  constructor(
+    private readonly owner: string,
+    private readonly role: 'body' | 'reply',
+    private readonly schema: z.ZodType | undefined,
+    private readonly codec: Codec | undefined,
+    private readonly maxSize: number,
+  ) {}
+
+  encode(input: unknown): OutgoingBody {
+    let value: unknown;
+    let payload: Payload;
+    let contentType: string;
+    try {
+      value = this.validate(input);
+      const wire = wireValue(this.schema, input, value);
+      if (this.codec) {
+        payload = ownPayload(this.codec.encode(wire));
+        contentType = this.codec.contentType;
+      } else if (typeof wire === 'string' || wire instanceof Uint8Array) {
+        payload = ownPayload(wire);
+        contentType = typeof wire === 'string' ? TEXT_TYPE : BYTES_TYPE;
+      } else {
+        payload = wire === undefined ? '' : this.toJson(wire);
+        contentType = JSON_TYPE;
+      }
+    } catch (error) {
+      throw this.invalid(error);
+    }
+    const size = payloadSize(payload);
+    if (size > this.maxSize) throw this.tooLarge(size);
+    return { payload, contentType, value, size };
+  }
+
+  decode(body: EncodedBody): unknown {
+    // A string's length is at most its size, and only other programs' messages, which are bytes, can be too large.
+    if (body.payload.length > this.maxSize) throw this.tooLarge(payloadSize(body.payload));
+    try {
+      return this.validate(this.read(body));
+    } catch (error) {
+      throw this.invalid(error);
+    }
+  }
+
+  /** For looking at a message that may be invalid: no validation, and no error. */
+  peek(body: EncodedBody): unknown {
+    try {
+      return this.read(body);
+    } catch {
+      return decodeLeniently(body);
+    }
+  }
+
+  private read(body: EncodedBody): unknown {
+    if (this.codec) return this.codec.decode(payloadBytes(body.payload), body.contentType);
+    const kind = this.kindFor(body.contentType);
+    if (kind === undefined) return revive(this.schema, decodeUnlabelled(body));
+    const value = decodeAs(kind, body);
+    return kind === 'json' ? revive(this.schema, value) : value;
+  }
+
+  private kindFor(contentType: string | undefined): BodyKind | undefined {
+    const labelled = kindOf(contentType);
+    return labelled === 'json' ? labelled : ((this.schema && expectedKind(this.schema)) ?? labelled);
+  }
+
+  private toJson(wire: unknown): string {
+    const plain = isPlainJson(wire);
+    const text = plain ? JSON.stringify(wire) : stringifyExactly(wire);
+    if (!plain || (this.schema && hasDatesOrBigints(this.schema))) {
+      assertRoundTrip(wire, revive(this.schema, parseJson(text)));
+    }
+    return text;
+  }
+
+  private validate(value: unknown): unknown {
+    if (!this.schema) return value;
+    const result = z.safeParse(this.schema, value);
+    if (result.success) return result.data;
+    throw result.error;
+  }
+
+  private invalid(cause: unknown): BeanpostError {
+    return new BeanpostError('INVALID_BODY', `${this.owner}: ${this.explain(cause)}.`, { cause });
+  }
+
+  private explain(cause: unknown): string {
+    if (cause instanceof BodyFault) return `${this.field(cause.path)} ${cause.message}`;
+    if (cause instanceof z.core.$ZodAsyncError) return 'a schema cannot be async; make that check in the handler';
+    if (!(cause instanceof z.core.$ZodError)) return `the ${this.role} was refused: ${describeError(cause).message}`;
+    const faults = cause.issues.slice(0, FAULTS_SHOWN).map((issue) => `${this.field(issue.path)}: ${issue.message}`);
+    const more = cause.issues.length > FAULTS_SHOWN ? `; and ${cause.issues.length - FAULTS_SHOWN} more` : '';
+    return `the ${this.role} fails its schema: ${faults.join('; ')}${more}`;
+  }
+
+  private field(path: readonly PropertyKey[]): string {
+    return z.core.toDotPath([this.role, ...path.slice(0, PATH_SHOWN)]) + (path.length > PATH_SHOWN ? '…' : '');
+  }
+
+  private tooLarge(size: number): BeanpostError {
+    return new BeanpostError(
+      'MESSAGE_TOO_LARGE',
+      `${this.owner}: a ${this.role} of ${size} bytes is over the limit of ${this.maxSize}. Send a reference to the data, or raise "maxBodySize".`,
+    );
+  }
+}
+
+/** Reads a body as well as it can be read, with no schema and no error: JSON, else text, else bytes. */
+export function decodeLeniently(body: EncodedBody): unknown {
+  const kind = kindOf(body.contentType);
+  return kind === 'bytes' ? decodeAs(kind, body) : decodeUnlabelled(body, kind === 'text' ? [kind] : undefined);
+}
+
+function decodeUnlabelled(body: EncodedBody, kinds: readonly BodyKind[] = ['json', 'text']): unknown {
+  for (const kind of kinds) {
+    try {
+      return decodeAs(kind, body);
+    } catch {
+      // Not of this kind.
+    }
+  }
+  return decodeAs('bytes', body);
+}

@@ -1,0 +1,48 @@
+import { type EncodedBody, type Payload, payloadBytes } from '../message.js';
+import { BodyFault } from './body-fault.js';
+import { parseJson } from './json.js';
+
+/** A body format of your own. The destination's schema runs before `encode` and after `decode`. */
+export interface Codec {
+  readonly contentType: string;
+  /** A string travels as UTF-8. */
+  encode(body: unknown): Uint8Array | string;
+  /** `contentType` is the message's own, which another program may have set. A throw parks the message. */
+  decode(bytes: Buffer, contentType: string | undefined): unknown;
+}
+
+export const JSON_TYPE = 'application/json';
+export const TEXT_TYPE = 'text/plain';
+export const BYTES_TYPE = 'application/octet-stream';
+
+export type BodyKind = 'json' | 'text' | 'bytes';
+
+/** A copy that the sender can no longer change. */
+export function ownPayload(payload: Payload): Payload {
+  if (typeof payload !== 'string') return new Uint8Array(payload);
+  if (!payload.isWellFormed()) throw new BodyFault('has half of a surrogate pair, which UTF-8 cannot carry');
+  return payload;
+}
+
+export function kindOf(contentType: string | undefined): BodyKind | undefined {
+  if (contentType === JSON_TYPE) return 'json';
+  if (!contentType) return undefined;
+  if (/[/+]json\s*(;|$)/i.test(contentType)) return 'json';
+  return /^\s*text\/|[/+]xml\s*(;|$)/i.test(contentType) ? 'text' : 'bytes';
+}
+
+export function decodeAs(kind: BodyKind, body: EncodedBody): unknown {
+  if (kind === 'bytes') return payloadBytes(body.payload);
+  const text = textOf(body);
+  return kind === 'json' ? parseJson(text) : text;
+}
+
+function textOf({ payload, contentType }: EncodedBody): string {
+  if (typeof payload === 'string') return payload;
+  const charset = contentType?.match(/charset\s*=\s*"?([\w-]+)/i)?.[1] ?? 'utf-8';
+  try {
+    return new TextDecoder(charset, { fatal: true, ignoreBOM: true }).decode(payload);
+  } catch {
+    throw new BodyFault(`is not valid ${charset} text`);
+  }
+}
