@@ -1,0 +1,131 @@
+import type { Clock } from '../../core/clock.js';
+import { detached } from '../../core/detached.js';
+import { handled } from '../../core/errors.js';
+import { Fifo } from '../../core/fifo.js';
+import type { Entry } from './entry.js';
+import { Batch, type Row, type Store, type Written } from './store.js';
+
+/** Something to write, and to show in memory only once it is written. */
+export interface Change {
+  /** The bytes of new messages that it stores; `undefined` if it has none. */
+  readonly growth: number | undefined;
+  /** May be called again, with another batch, if the first could not be written. */
+  writeTo(batch: Batch): void;
+  written(result: Written): void;
+  failed(error: unknown): void;
+}
+
+const GROUP_BYTES = 32 * 1024 * 1024;
+const NOTHING_WRITTEN: Written = { duplicates: [], claimed: new Map() };
+
+class Outcome {
+  resolve!: () => void;
+  reject!: (error: unknown) => void;
+  readonly promise: Promise<void> = handled(
+    new Promise((resolve, reject) => {
+      this.resolve = resolve;
+      this.reject = reject;
+    }),
+  );
+}
+
+/** The changes that share one write. They also share their promises, which saves making one for each. */
+class Group {
+  readonly changes: Change[] = [];
+  bytes = 0;
+  readonly growing = new Outcome();
+  readonly others = new Outcome();
+}
+
+/** Group commit: one write at a time, which carries every change made while the one before was under way. */
+export class Journal {
+  private readonly groups = new Fifo<Group>();
+  private busy = false;
+  private lastOutcome: Promise<void> = Promise.resolve();
+
+  constructor(
+    private readonly store: Store,
+    private readonly clock: Clock,
+  ) {}
+
+  add(change: Change): Promise<void> {
+    let group = this.groups.last;
+    if (!group || group.bytes >= GROUP_BYTES) {
+      group = new Group();
+      this.groups.push(group);
+      this.lastOutcome = group.others.promise;
+      if (!this.busy) this.flushSoon();
+    }
+    group.changes.push(change);
+    if (change.growth === undefined) return group.others.promise;
+    group.bytes += change.growth;
+    return group.growing.promise;
+  }
+
+  /** For a write that nothing in memory waits on. */
+  write(writeTo: (batch: Batch) => void): Promise<void> {
+    return this.add({ growth: undefined, writeTo, written: () => {}, failed: () => {} });
+  }
+
+  /** Resolves once every change made so far has been written or has failed. */
+  flushed(): Promise<void> {
+    return this.lastOutcome.catch(() => {});
+  }
+
+  /** The rows of those entries that still exist, in the same order. */
+  async read(entries: readonly Entry[]): Promise<[Entry, Row][]> {
+    const rows = new Map(entries.map((entry) => [entry.seq, entry.row]));
+    const missing = entries.filter((entry) => !entry.row).map((entry) => entry.seq);
+    if (missing.length > 0) for (const [seq, row] of await this.store.read(missing)) rows.set(seq, row);
+    return entries.flatMap((entry): [Entry, Row][] => {
+      const row = rows.get(entry.seq);
+      return row && entry.state !== 'gone' ? [[entry, row]] : [];
+    });
+  }
+
+  private flushSoon(): void {
+    this.busy = true;
+    detached(() => setImmediate(() => void this.flush()));
+  }
+
+  private async flush(): Promise<void> {
+    const group = this.groups.shift();
+    if (!group) {
+      this.busy = false;
+      return;
+    }
+    let { changes } = group;
+    let result = await this.attempt(changes);
+    if (result instanceof Error && changes.some(grows)) {
+      // A full disk must not stop consumers, since they are what frees space.
+      for (const change of changes.filter(grows)) change.failed(result);
+      group.growing.reject(result);
+      changes = changes.filter((change) => !grows(change));
+      result = await this.attempt(changes);
+    }
+    // Queued ahead of the consumers that these changes wake, so that the next write overlaps with their handlers.
+    this.flushSoon();
+    if (result instanceof Error) {
+      for (const change of changes) change.failed(result);
+      group.others.reject(result);
+    } else {
+      for (const change of changes) change.written(result);
+      group.growing.resolve();
+      group.others.resolve();
+    }
+  }
+
+  private async attempt(changes: readonly Change[]): Promise<Written | Error> {
+    const batch = new Batch(this.clock.now());
+    for (const change of changes) change.writeTo(batch);
+    try {
+      return batch.isEmpty ? NOTHING_WRITTEN : await this.store.write(batch);
+    } catch (error) {
+      return error instanceof Error ? error : new Error(String(error));
+    }
+  }
+}
+
+function grows(change: Change): boolean {
+  return change.growth !== undefined;
+}

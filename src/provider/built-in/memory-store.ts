@@ -1,0 +1,67 @@
+import type { Spec } from '../../core/destination-spec.js';
+import { Fifo } from '../../core/fifo.js';
+import { summarize } from './entry.js';
+import type { Batch, PutOnce, Row, RowSummary, Rows, Store, Written } from './store.js';
+
+/** Keeps nothing past the process. It can be opened again after `close`, which lets tests restart a broker. */
+export class MemoryStore implements Store {
+  readonly durable = false;
+  private readonly destinations = new Map<string, Spec>();
+  private readonly rows = new Map<number, Row>();
+  private readonly keys = new Map<string, number>();
+  private readonly keysByAge = new Fifo<string>();
+
+  async open(): Promise<Spec[]> {
+    return [...this.destinations.values()];
+  }
+
+  async scan(after: number, limit: number): Promise<RowSummary[]> {
+    const rows = [...this.rows.values()].filter((row) => row.seq > after).sort((a, b) => a.seq - b.seq);
+    return rows.slice(0, limit).map(summarize);
+  }
+
+  async read(seqs: readonly number[]): Promise<Rows> {
+    return this.find(seqs);
+  }
+
+  async write(batch: Batch): Promise<Written> {
+    for (const spec of batch.destinations) this.destinations.set(spec.name, spec);
+    for (const row of batch.put) this.rows.set(row.seq, row);
+    const duplicates = batch.putOnce.map((put) => !this.putOnce(put, batch.now));
+    for (const [seq, row] of this.find(batch.unclaim)) this.rows.set(seq, { ...row, claimed: false });
+    for (const [seq, row] of this.find(batch.claim)) this.rows.set(seq, { ...row, claimed: true });
+    const claimed = this.find(batch.claim);
+    for (const seq of batch.remove) this.rows.delete(seq);
+    return { duplicates, claimed };
+  }
+
+  async close(): Promise<void> {}
+
+  private find(seqs: readonly number[]): Rows {
+    const found = new Map<number, Row>();
+    for (const seq of seqs) {
+      const row = this.rows.get(seq);
+      if (row) found.set(seq, row);
+    }
+    return found;
+  }
+
+  private putOnce({ key, until, rows }: PutOnce, now: number): boolean {
+    if ((this.keys.get(key) ?? 0) > now) return false;
+    this.forgetKeys(now);
+    if (!this.keys.has(key)) this.keysByAge.push(key);
+    this.keys.set(key, until);
+    for (const row of rows) this.rows.set(row.seq, row);
+    return true;
+  }
+
+  /** Looks at a few keys for each one added, so that a long window in front does not keep the short ones behind it. */
+  private forgetKeys(now: number): void {
+    for (let looked = 0; looked < 3; looked++) {
+      const key = this.keysByAge.shift();
+      if (key === undefined) return;
+      if ((this.keys.get(key) ?? 0) > now) this.keysByAge.push(key);
+      else this.keys.delete(key);
+    }
+  }
+}

@@ -1,0 +1,92 @@
+import { JSON_TYPE } from '../../../core/body/codec.js';
+import { createEnvelope, type Envelope, type Payload } from '../../../core/message.js';
+import type { Row, RowSummary, Rows } from '../store.js';
+
+/** Rows cross to the worker as one flat list of column values, which is several times cheaper to copy than objects. */
+export type Cells = (string | number | Uint8Array | null)[];
+
+export const ROW_COLUMNS = [
+  'seq',
+  'queue',
+  'priority',
+  'due',
+  'expiration',
+  'unit',
+  'claimed',
+  'attempts',
+  'deliveries',
+  'id',
+  'timestamp',
+  'headers',
+  'body',
+] as const;
+
+export const SUMMARY_COLUMNS: readonly string[] = [...ROW_COLUMNS.slice(0, 7), 'octet_length(body)'];
+
+export function appendRow(cells: Cells, row: Row): void {
+  const { envelope } = row;
+  cells.push(
+    row.seq,
+    row.queue,
+    envelope.priority,
+    row.due ?? null,
+    envelope.expiration ?? null,
+    envelope.unitOfOrder ?? null,
+    row.claimed ? 1 : 0,
+    row.attempts,
+    row.deliveries,
+    envelope.id,
+    envelope.timestamp,
+    otherHeaders(envelope),
+    envelope.payload,
+  );
+}
+
+/** The headers that have no column, as JSON; `null` for a JSON message that has none of them. */
+function otherHeaders(envelope: Envelope): string | null {
+  const { contentType, properties, type, correlationId, replyTo, replayCount, firstError, failure } = envelope;
+  const none = (properties ?? type ?? correlationId ?? replyTo ?? firstError ?? failure) === undefined;
+  if (none && replayCount === 0 && contentType === JSON_TYPE) return null;
+  return JSON.stringify({ contentType, properties, type, correlationId, replyTo, replayCount, firstError, failure });
+}
+
+export function toRows(cells: Cells): Rows {
+  const rows = new Map<number, Row>();
+  for (let at = 0; at < cells.length; at += ROW_COLUMNS.length) {
+    const json = cells[at + 11] as string | null;
+    const headers: { -readonly [K in keyof Envelope]?: Envelope[K] } = json
+      ? JSON.parse(json)
+      : { contentType: JSON_TYPE };
+    headers.priority = cells[at + 2] as number;
+    headers.expiration = (cells[at + 4] as number | null) ?? undefined;
+    headers.unitOfOrder = (cells[at + 5] as string | null) ?? undefined;
+    const body = { payload: cells[at + 12] as Payload, contentType: headers.contentType };
+    rows.set(cells[at] as number, {
+      seq: cells[at] as number,
+      queue: cells[at + 1] as string,
+      envelope: createEnvelope(cells[at + 9] as string, cells[at + 10] as number, body, headers),
+      due: (cells[at + 3] as number | null) ?? undefined,
+      attempts: cells[at + 7] as number,
+      deliveries: cells[at + 8] as number,
+      claimed: cells[at + 6] === 1,
+    });
+  }
+  return rows;
+}
+
+export function toSummaries(cells: Cells): RowSummary[] {
+  const summaries: RowSummary[] = [];
+  for (let at = 0; at < cells.length; at += SUMMARY_COLUMNS.length) {
+    summaries.push({
+      seq: cells[at] as number,
+      queue: cells[at + 1] as string,
+      priority: cells[at + 2] as number,
+      size: cells[at + 7] as number,
+      due: (cells[at + 3] as number | null) ?? undefined,
+      expiration: (cells[at + 4] as number | null) ?? undefined,
+      unit: (cells[at + 5] as string | null) ?? undefined,
+      claimed: cells[at + 6] === 1,
+    });
+  }
+  return summaries;
+}

@@ -1,0 +1,122 @@
+import type Sqlite from 'better-sqlite3';
+import { type Cells, ROW_COLUMNS, SUMMARY_COLUMNS } from './columns.js';
+import type { WireBatch, WireWritten } from './protocol.js';
+
+const WIDTH = ROW_COLUMNS.length;
+/** A statement costs about as much to call as a row does to write, so rows go in several at a time. */
+const ROWS_PER_INSERT = [32, 8, 1];
+const FREE_PAGES_KEPT = 2048;
+const PAGES_PER_RECLAIM = 1024;
+
+/** The store's SQL. It runs on the worker thread. */
+export class Database {
+  readonly write: (batch: WireBatch) => WireWritten;
+  private readonly sql: ReturnType<typeof prepare>;
+  private reclaiming = false;
+
+  constructor(private readonly db: Sqlite.Database) {
+    this.sql = prepare(db);
+    this.write = db.transaction((batch: WireBatch) => this.apply(batch));
+  }
+
+  destinations(): string[] {
+    return this.db.prepare('SELECT spec FROM destinations').pluck().all() as string[];
+  }
+
+  scan(after: number, limit: number): Cells {
+    return flatten([], this.sql.scan.all(after, limit));
+  }
+
+  read(seqs: readonly number[]): Cells {
+    const cells: Cells = [];
+    forEachRun(seqs, (first, last) => flatten(cells, this.sql.read.all(first, last)));
+    return cells;
+  }
+
+  /**
+   * Gives some free pages back to the file system, and returns whether there are more to give. It starts only once most
+   * of the file is free, since each step may move live pages.
+   */
+  reclaim(): boolean {
+    const free = this.sql.freePages.get() as number;
+    if (free <= FREE_PAGES_KEPT) {
+      if (this.reclaiming) this.db.pragma('wal_checkpoint(PASSIVE)'); // The file shrinks only at a checkpoint.
+      this.reclaiming = false;
+    } else {
+      this.reclaiming ||= free > (this.sql.pages.get() as number) * 0.75;
+      if (this.reclaiming) this.db.exec(`PRAGMA incremental_vacuum(${PAGES_PER_RECLAIM})`);
+    }
+    return this.reclaiming;
+  }
+
+  close(): void {
+    this.db.close();
+  }
+
+  private apply(batch: WireBatch): WireWritten {
+    const { sql } = this;
+    for (const destination of batch.destinations) sql.saveDestination.run(destination);
+    const duplicates = this.admitOnce(batch);
+    this.insert(batch.put);
+    forEachRun(batch.unclaim, (first, last) => sql.setClaimed.run(0, first, last));
+    forEachRun(batch.claim, (first, last) => sql.setClaimed.run(1, first, last));
+    const claimed = this.read(batch.claim);
+    forEachRun(batch.remove, (first, last) => sql.remove.run(first, last));
+    return { duplicates, claimed };
+  }
+
+  /** Adds the rows of each new key to `put`. */
+  private admitOnce({ once, onceRows, put, now }: WireBatch): boolean[] {
+    const duplicates: boolean[] = [];
+    for (let at = 0, cell = 0; at < once.length; at += 3) {
+      const duplicate = this.sql.remember.run(once[at], once[at + 1], now).changes === 0;
+      const end = cell + (once[at + 2] as number) * WIDTH;
+      for (; cell < end; cell++) if (!duplicate) put.push(onceRows[cell] ?? null);
+      duplicates.push(duplicate);
+    }
+    if (duplicates.length > 0) this.sql.forget.run(now, duplicates.length * 2);
+    return duplicates;
+  }
+
+  private insert(cells: Cells): void {
+    let at = 0;
+    for (const { statement, size } of this.sql.inserts) {
+      for (; at + size <= cells.length; at += size) statement.run(...cells.slice(at, at + size));
+    }
+  }
+}
+
+function prepare(db: Sqlite.Database) {
+  const values = `(${ROW_COLUMNS.map(() => '?')})`;
+  return {
+    inserts: ROWS_PER_INSERT.map((rows) => ({
+      statement: db.prepare(`INSERT OR REPLACE INTO messages (${ROW_COLUMNS}) VALUES ${Array(rows).fill(values)}`),
+      size: rows * WIDTH,
+    })),
+    scan: db.prepare(`SELECT ${SUMMARY_COLUMNS} FROM messages WHERE seq > ? ORDER BY seq LIMIT ?`).raw(),
+    read: db.prepare(`SELECT ${ROW_COLUMNS} FROM messages WHERE seq BETWEEN ? AND ?`).raw(),
+    setClaimed: db.prepare('UPDATE messages SET claimed = ? WHERE seq BETWEEN ? AND ?'),
+    remove: db.prepare('DELETE FROM messages WHERE seq BETWEEN ? AND ?'),
+    saveDestination: db.prepare('INSERT OR REPLACE INTO destinations (name, spec) VALUES (?, ?)'),
+    remember: db.prepare(
+      'INSERT INTO sent_ids (key, until) VALUES (?, ?) ON CONFLICT DO UPDATE SET until = excluded.until WHERE until <= ?',
+    ),
+    forget: db.prepare('DELETE FROM sent_ids WHERE key IN (SELECT key FROM sent_ids WHERE until <= ? LIMIT ?)'),
+    freePages: db.prepare('PRAGMA freelist_count').pluck(),
+    pages: db.prepare('PRAGMA page_count').pluck(),
+  };
+}
+
+/** Messages mostly leave in the order they came, so one statement can serve each run of consecutive numbers. */
+function forEachRun(seqs: readonly number[], visit: (first: number, last: number) => void): void {
+  const sorted = Float64Array.from(seqs).sort();
+  for (let start = 0, end = 0; start < sorted.length; start = ++end) {
+    while ((sorted[end + 1] ?? Number.POSITIVE_INFINITY) <= (sorted[end] as number) + 1) end++;
+    visit(sorted[start] as number, sorted[end] as number);
+  }
+}
+
+function flatten(cells: Cells, rows: unknown[]): Cells {
+  for (const row of rows as Cells[]) for (const cell of row) cells.push(cell);
+  return cells;
+}

@@ -1,0 +1,39 @@
+import type { Cells } from './columns.js';
+
+/** A `Batch`, as it crosses to the worker. */
+export interface WireBatch {
+  readonly now: number;
+  /** Each as its name and its JSON. */
+  readonly destinations: [string, string][];
+  readonly put: Cells;
+  /** Each `putOnce` has a key, a time and a number of rows here, and those rows in `onceRows`. */
+  readonly once: Cells;
+  readonly onceRows: Cells;
+  readonly unclaim: readonly number[];
+  readonly claim: readonly number[];
+  readonly remove: readonly number[];
+}
+
+export interface WireWritten {
+  readonly duplicates: boolean[];
+  readonly claimed: Cells;
+}
+
+/** What the worker does. It answers calls in the order they were made. */
+export interface Calls {
+  /** Returns the saved destinations, as JSON. */
+  open(directory: string): string[];
+  scan(after: number, limit: number): Cells;
+  read(seqs: readonly number[]): Cells;
+  write(batch: WireBatch): WireWritten;
+  close(): void;
+}
+
+export type Call = { [Name in keyof Calls]: [Name, ...Parameters<Calls[Name]>] }[keyof Calls];
+
+export interface Refusal {
+  readonly code: string | undefined;
+  readonly message: string;
+}
+
+export type Answer = [result: unknown, refusal?: Refusal];

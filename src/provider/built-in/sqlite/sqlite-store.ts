@@ -1,0 +1,117 @@
+import { createRequire } from 'node:module';
+import { resolve } from 'node:path';
+import { Worker } from 'node:worker_threads';
+import type { Spec } from '../../../core/destination-spec.js';
+import { detached } from '../../../core/detached.js';
+import { BeanpostError } from '../../../core/errors.js';
+import { Fifo } from '../../../core/fifo.js';
+import type { Batch, RowSummary, Rows, Store, Written } from '../store.js';
+import { appendRow, type Cells, toRows, toSummaries } from './columns.js';
+import type { Answer, Calls, Refusal } from './protocol.js';
+
+/** The file store. SQLite runs on a worker thread, so that a sync never blocks the event loop. */
+export class SqliteStore implements Store {
+  readonly durable = true;
+  private readonly directory: string;
+  private readonly callers = new Fifo<(answer: Answer) => void>();
+  private worker: Worker | undefined;
+  private lastWords: Refusal = { code: undefined, message: 'it is not open' };
+
+  constructor(directory: string) {
+    this.directory = resolve(directory);
+  }
+
+  async open(): Promise<Spec[]> {
+    // The host's own flags, such as loaders and --input-type, are not meant for this thread.
+    const options = { execArgv: [], env: { ...process.env, NODE_OPTIONS: '' } };
+    const worker = detached(() => new Worker(createRequire(import.meta.url).resolve('#sqlite-worker'), options));
+    worker.on('message', (answer: Answer) => this.callers.shift()?.(answer));
+    worker.on('error', ({ message }: Error) => {
+      this.lastWords = { code: undefined, message: `its thread has stopped: ${message}` };
+    });
+    worker.on('exit', () => {
+      this.worker = undefined;
+      while (this.callers.size > 0) this.callers.shift()?.([undefined, this.lastWords]);
+    });
+    this.worker = worker;
+    try {
+      return (await this.call('open', this.directory)).map((json) => JSON.parse(json));
+    } catch (error) {
+      await this.close();
+      throw error;
+    }
+  }
+
+  async scan(after: number, limit: number): Promise<RowSummary[]> {
+    return toSummaries(await this.call('scan', after, limit));
+  }
+
+  async read(seqs: readonly number[]): Promise<Rows> {
+    return toRows(await this.call('read', seqs));
+  }
+
+  async write(batch: Batch): Promise<Written> {
+    const { now, unclaim, claim, remove } = batch;
+    const put: Cells = [];
+    const once: Cells = [];
+    const onceRows: Cells = [];
+    for (const row of batch.put) appendRow(put, row);
+    for (const { key, until, rows } of batch.putOnce) {
+      once.push(key, until, rows.length);
+      for (const row of rows) appendRow(onceRows, row);
+    }
+    const destinations = batch.destinations.map((spec): [string, string] => [spec.name, JSON.stringify(spec)]);
+    const written = await this.call('write', { now, destinations, put, once, onceRows, unclaim, claim, remove });
+    return { duplicates: written.duplicates, claimed: toRows(written.claimed) };
+  }
+
+  async close(): Promise<void> {
+    const { worker } = this;
+    if (!worker) return;
+    try {
+      await this.call('close');
+    } finally {
+      await worker.terminate();
+    }
+  }
+
+  private call<Name extends keyof Calls>(
+    name: Name,
+    ...args: Parameters<Calls[Name]>
+  ): Promise<ReturnType<Calls[Name]>> {
+    return new Promise((resolve, reject) => {
+      if (!this.worker) throw this.explain(this.lastWords);
+      this.worker.postMessage([name, ...args]);
+      this.callers.push(([result, refusal]) => {
+        if (refusal) reject(this.explain(refusal));
+        else resolve(result as ReturnType<Calls[Name]>);
+      });
+    });
+  }
+
+  private explain({ code = '', message }: Refusal): BeanpostError {
+    const store = `The store in ${this.directory}`;
+    if (/^SQLITE_(BUSY|LOCKED)/.test(code)) {
+      return new BeanpostError(
+        'STORE_LOCKED',
+        `${store} is in use by another app. Stop that one, or give this one its own directory with provider: 'file:<directory>'.`,
+      );
+    }
+    if (code === 'SQLITE_FULL' || code === 'ENOSPC') {
+      return new BeanpostError('STORE_FULL', `${store} is on a full disk, so nothing was stored. Free some space.`);
+    }
+    if (/^SQLITE_(CORRUPT|NOTADB)/.test(code)) {
+      return new BeanpostError(
+        'STORE_DAMAGED',
+        `${store} is damaged: ${message}. Restore a backup, or move the directory aside to start empty.`,
+      );
+    }
+    if (code === 'FORMAT_TOO_NEW') {
+      return new BeanpostError(
+        'STORE_TOO_NEW',
+        `${store} was written by a newer beanpost: ${message}. Upgrade beanpost.`,
+      );
+    }
+    return new BeanpostError('STORE_FAILED', `${store} failed: ${message}${code && ` (${code})`}.`);
+  }
+}

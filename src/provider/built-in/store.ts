@@ -1,0 +1,77 @@
+import type { Spec } from '../../core/destination-spec.js';
+import type { Envelope } from '../../core/message.js';
+
+/** Holds the truth for the built-in broker. It has one caller, which never starts a write before the last one ends. */
+export interface Store {
+  readonly durable: boolean;
+  /** Takes sole ownership, and resolves to the destinations that were saved. */
+  open(): Promise<Spec[]>;
+  /** Up to `limit` rows with a `seq` above `after`, in order, without their bodies. */
+  scan(after: number, limit: number): Promise<RowSummary[]>;
+  /** Leaves out the rows that do not exist. */
+  read(seqs: readonly number[]): Promise<Rows>;
+  /** Applies the whole batch durably, in the order of its fields, or none of it. */
+  write(batch: Batch): Promise<Written>;
+  close(): Promise<void>;
+}
+
+/** One message in one queue or subscription. */
+export interface Row {
+  /** Its place in the order of arrival, across the whole broker. */
+  readonly seq: number;
+  readonly queue: string;
+  readonly envelope: Envelope;
+  readonly due: number | undefined;
+  readonly attempts: number;
+  /** Deliveries known to have ended. */
+  readonly deliveries: number;
+  /** Set before a consumer can get the message, so that after a crash these are the ones that may have been running. */
+  readonly claimed: boolean;
+}
+
+/** By `seq`. */
+export type Rows = ReadonlyMap<number, Row>;
+
+/** What the index in memory needs of a row. */
+export interface RowSummary {
+  readonly seq: number;
+  readonly queue: string;
+  readonly priority: number;
+  readonly size: number;
+  readonly due: number | undefined;
+  readonly expiration: number | undefined;
+  readonly unit: string | undefined;
+  readonly claimed: boolean;
+}
+
+/** Rows to write only if `key` is not remembered at the batch's `now`. The key is then remembered until `until`. */
+export interface PutOnce {
+  readonly key: string;
+  readonly until: number;
+  readonly rows: readonly Row[];
+}
+
+export class Batch {
+  /** Saved by name. */
+  readonly destinations: Spec[] = [];
+  /** Inserted, or replaced by `seq`. */
+  readonly put: Row[] = [];
+  readonly putOnce: PutOnce[] = [];
+  readonly unclaim: number[] = [];
+  readonly claim: number[] = [];
+  readonly remove: number[] = [];
+
+  constructor(readonly now: number) {}
+
+  get isEmpty(): boolean {
+    const { destinations, put, putOnce, unclaim, claim, remove } = this;
+    return destinations.length + put.length + putOnce.length + unclaim.length + claim.length + remove.length === 0;
+  }
+}
+
+export interface Written {
+  /** For each `putOnce`, whether it was left out. */
+  readonly duplicates: readonly boolean[];
+  /** The rows of `claim`. */
+  readonly claimed: Rows;
+}

@@ -1,0 +1,137 @@
+import { backoffDelay, RECOVERY_BACKOFF } from '../../core/backoff.js';
+import type { Timer } from '../../core/clock.js';
+import { describeError } from '../../core/failure.js';
+import type { Environment } from '../provider.js';
+import { type Entry, isWaiting } from './entry.js';
+import type { Journal } from './journal.js';
+import type { Row, Rows } from './store.js';
+
+const SMALLEST_LIMIT = 4;
+const LARGEST_LIMIT = 2048;
+const BYTE_LIMIT = 16 * 1024 * 1024;
+/** A window that lasts longer than this holds more than its consumers need. */
+const SLOW_REFILL = 100;
+
+/**
+ * The stored messages of one queue whose bodies are in memory, ready to hand out. They are claimed in the store first,
+ * in the write that stores or reads them, so a delivery costs no write of its own. Each is a suspect after a crash, so
+ * the window grows only while consumers outrun it.
+ */
+export class Window {
+  limit = SMALLEST_LIMIT;
+  private readonly entries = new Set<Entry>();
+  private bytes = 0;
+  private toLoad: Entry[] = [];
+  private starved = false;
+  private lastLoad = 0;
+  private failures = 0;
+  private pause: Timer | undefined;
+
+  constructor(
+    private readonly journal: Journal,
+    private readonly environment: Environment,
+    private readonly onLoaded: () => void,
+  ) {}
+
+  get hasRoom(): boolean {
+    return this.entries.size < this.limit && this.hasBytesLeft;
+  }
+
+  get hasBytesLeft(): boolean {
+    return this.bytes < BYTE_LIMIT;
+  }
+
+  get isOverfull(): boolean {
+    return this.entries.size >= LARGEST_LIMIT * 2 || this.bytes >= BYTE_LIMIT * 4;
+  }
+
+  holds(entry: Entry): boolean {
+    return this.entries.has(entry);
+  }
+
+  /** Keeps the body of a message that is about to be written as claimed. */
+  keep(entry: Entry, row: Row): void {
+    entry.row = row;
+    this.enter(entry);
+  }
+
+  load(entry: Entry): void {
+    if (!entry.stored || this.entries.has(entry) || this.pause) return;
+    this.enter(entry);
+    if (this.toLoad.push(entry) === 1) this.loadWithNextWrite();
+  }
+
+  noteStarved(): void {
+    this.starved = true;
+  }
+
+  /** Lets go of the body. The claim stays, for whoever now settles the message. */
+  leave(entry: Entry): void {
+    if (!this.entries.delete(entry)) return;
+    this.bytes -= entry.size;
+    entry.row = undefined;
+  }
+
+  /** Lets go of both the body and the claim. */
+  evict(entries: Iterable<Entry> = this.entries): void {
+    const evicted = [...entries];
+    for (const entry of evicted) this.leave(entry);
+    const seqs = evicted.filter((entry) => !entry.interrupted).map((entry) => entry.seq);
+    // If this write fails, the claims that stay only make those messages look redelivered after a restart.
+    if (seqs.length > 0) void this.journal.write((batch) => seqs.forEach((seq) => void batch.unclaim.push(seq)));
+  }
+
+  close(): void {
+    this.pause?.cancel();
+    this.evict();
+  }
+
+  private enter(entry: Entry): void {
+    this.entries.add(entry);
+    this.bytes += entry.size;
+  }
+
+  private loadWithNextWrite(): void {
+    const entries = this.toLoad;
+    void this.journal.add({
+      growth: undefined,
+      writeTo: (batch) => {
+        if (this.toLoad === entries) this.toLoad = [];
+        for (const entry of entries) if (this.entries.has(entry)) batch.claim.push(entry.seq);
+      },
+      written: ({ claimed }) => this.loaded(entries, claimed),
+      failed: (error) => this.loadFailed(entries, error),
+    });
+  }
+
+  private loaded(entries: readonly Entry[], rows: Rows): void {
+    const missing: Entry[] = [];
+    for (const entry of entries) {
+      if (!this.entries.has(entry)) continue;
+      entry.row ??= rows.get(entry.seq);
+      if (!entry.row && isWaiting(entry) && !this.toLoad.includes(entry)) missing.push(entry);
+    }
+    if (missing.length > 0) this.loadFailed(missing, new Error('the store has lost a message that the index holds'));
+    else this.failures = 0;
+    this.resize(entries.length);
+    this.onLoaded();
+  }
+
+  private resize(loaded: number): void {
+    const now = this.environment.clock.elapsed();
+    if (this.starved && loaded * 2 >= this.limit) this.limit = Math.min(this.limit * 2, LARGEST_LIMIT);
+    else if (now - this.lastLoad > SLOW_REFILL) this.limit = Math.max(this.limit / 2, SMALLEST_LIMIT);
+    this.starved = false;
+    this.lastLoad = now;
+  }
+
+  private loadFailed(entries: readonly Entry[], error: unknown): void {
+    for (const entry of entries) this.leave(entry);
+    const { clock, log } = this.environment;
+    log.error({ error: describeError(error) }, 'could not read messages from the store; trying again');
+    this.pause ??= clock.after(backoffDelay(RECOVERY_BACKOFF, ++this.failures), () => {
+      this.pause = undefined;
+      this.onLoaded();
+    });
+  }
+}

@@ -1,0 +1,49 @@
+import type { Logger } from 'pino';
+import {
+  type DestinationSpec,
+  displayName,
+  expirationPolicy,
+  isTemporaryName,
+  type ParkingPolicy,
+  type Spec,
+} from '../core/destination-spec.js';
+import type { ErrorDetails, Failure, FailureReason } from '../core/failure.js';
+import { createEnvelope, type Envelope } from '../core/message.js';
+import type { Delivery, Outgoing } from './provider.js';
+
+export function moveTo(to: DestinationSpec, envelope: Envelope, changes: Partial<Envelope>): Outgoing {
+  const moved = createEnvelope(envelope.id, envelope.timestamp, envelope, { ...envelope, ...changes });
+  return { to, role: 'move', envelope: moved, due: undefined, deduplicate: false };
+}
+
+export function failureOf(
+  source: Spec,
+  { envelope }: Delivery,
+  ending: { reason: FailureReason; error: ErrorDetails; attempts: number; timestamp: number },
+): Failure {
+  return { ...ending, origin: source.name, firstError: envelope.firstError };
+}
+
+/** The sends that take a message to its error or expiration destination. One parked before keeps that first failure. */
+export function park(policy: ParkingPolicy, envelope: Envelope, failure: Failure): Outgoing[] {
+  if (typeof policy === 'string') return [];
+  return [
+    moveTo(policy, envelope, { failure: envelope.failure ?? failure, expiration: undefined, firstError: undefined }),
+  ];
+}
+
+/** Whether somebody awaits a reply, and stops waiting when the message expires. */
+export function isRequest(envelope: Envelope): boolean {
+  return envelope.expiration !== undefined && isTemporaryName(envelope.replyTo);
+}
+
+/** The sends that follow an expiry. A request has none: its caller has already been told. */
+export function expire(source: Spec, delivery: Delivery, timestamp: number, log: Logger): Outgoing[] {
+  const { envelope, attempts } = delivery;
+  if (isRequest(envelope)) return [];
+  const policy = expirationPolicy(source);
+  if (policy === 'log')
+    log.warn({ destination: displayName(source), messageId: envelope.id }, 'message expired; deleted');
+  const error = { name: 'Expired', message: 'the time to live ran out before the message was handled' };
+  return park(policy, envelope, failureOf(source, delivery, { reason: 'expired', error, attempts, timestamp }));
+}

@@ -1,0 +1,146 @@
+import type { Logger } from 'pino';
+import type { Clock } from '../core/clock.js';
+import type { DestinationSpec, Spec } from '../core/destination-spec.js';
+import type { ErrorDetails } from '../core/failure.js';
+import type { Envelope } from '../core/message.js';
+
+/**
+ * Moves messages, and decides nothing about them: a reply, a retry and a move to an error destination all reach it as
+ * one `commit`. Whatever it cannot honour, it refuses with `UNSUPPORTED`.
+ */
+export interface Provider {
+  readonly capabilities: Capabilities;
+  readonly admin: ProviderAdmin;
+  open(environment: Environment): Promise<void>;
+  /** Creates each one, or applies its settings. Once this resolves, a subscription collects its topic's messages. */
+  declare(specs: readonly Spec[]): Promise<void>;
+  /** `wake` is called, never from inside `next`, when a `next` that gave nothing is worth calling again. */
+  consume(source: Source, wake: () => void): Promise<Consumer>;
+  /**
+   * Resolves once every send is stored; no settlement takes effect before that. Commits take effect in the order they
+   * were made. After a rejection the deliveries are still the caller's to settle, unless the code is `DELIVERY_LOST`.
+   */
+  commit(sends: readonly Outgoing[], settlements: readonly Settlement[]): Promise<void>;
+  /** Durably sets the attempts that the message has if the process dies before the delivery is settled. */
+  recordAttempts(delivery: Delivery, attempts: number): Promise<void>;
+  /** Finishes the commits already made, closes every consumer, and leaves no timer, socket or lock. Safe to repeat. */
+  close(): Promise<void>;
+}
+
+export interface Environment {
+  readonly clock: Clock;
+  readonly log: Logger;
+}
+
+export interface Capabilities {
+  /** Messages outlive the process. */
+  readonly durable: boolean;
+  /** A commit's sends and settlements take effect together or not at all. */
+  readonly atomicCommit: boolean;
+  /** `Outgoing.deduplicate` is honoured. */
+  readonly deduplication: boolean;
+  /** Consumers of one queue can each select their own messages. */
+  readonly selectiveConsumers: boolean;
+  /** `DestinationSpec.sort` is honoured. */
+  readonly sorting: boolean;
+}
+
+export interface Source {
+  /** A declared queue or subscription. */
+  readonly name: string;
+  /** Messages that do not match stay for other consumers. */
+  readonly selector?: Selector | undefined;
+}
+
+export interface Selector {
+  /** Equal texts select equally, so their consumers share the work of matching. */
+  readonly text: string;
+  matches(envelope: Envelope): boolean;
+}
+
+/**
+ * Consumers pull, so a message is chosen only when somebody is free to handle it. Fetching ahead is the provider's own
+ * business, and costs a message no attempt.
+ */
+export interface Consumer {
+  /** Never returns a message while another of its unit of order is unsettled. It may have expired a moment ago. */
+  next(): Delivery | undefined;
+  /** Unsettled deliveries come back as `interrupted`. A source that is not durable ends with its last consumer. */
+  close(): Promise<void>;
+}
+
+export interface Delivery {
+  readonly envelope: Envelope;
+  /** Attempts charged so far. Only a retry or `recordAttempts` changes it. */
+  readonly attempts: number;
+  /** 1 unless it may have been handed out before. It can run ahead of the truth, so it must never park a message. */
+  readonly deliveryCount: number;
+  /** It may have been with a consumer that died. */
+  readonly interrupted: boolean;
+}
+
+export interface Outgoing {
+  readonly to: DestinationSpec;
+  /**
+   * - `send` declares `to` if it has not been declared, and respects its quota.
+   * - `move` and `reply` go to whatever has that name, a subscription included, and ignore its quota.
+   * - A `reply` to a temporary queue that has ended is dropped.
+   */
+  readonly role: 'send' | 'move' | 'reply';
+  readonly envelope: Envelope;
+  /** The earliest delivery, in milliseconds since the epoch. */
+  readonly due: number | undefined;
+  /** Drop it if `to` has taken this id within its de-duplication window. */
+  readonly deduplicate: boolean;
+}
+
+export type Settlement =
+  | { readonly kind: 'acknowledge'; readonly delivery: Delivery }
+  /** Back to its place, as if it had not been handed out. */
+  | { readonly kind: 'release'; readonly delivery: Delivery }
+  | Retry;
+
+/** Back to its place in its own queue or subscription after `delay` ms. Its unit of order waits for it. */
+export interface Retry {
+  readonly kind: 'retry';
+  readonly delivery: Delivery;
+  readonly delay: number;
+  readonly attempts: number;
+  readonly firstError: ErrorDetails | undefined;
+}
+
+export interface ProviderAdmin {
+  list(): Promise<string[]>;
+  /** `undefined` if there is no such destination or subscription. */
+  stats(name: string): Promise<Stats | undefined>;
+  /** Oldest first. A page may be short before the end, which is where `cursor` is `undefined`. */
+  browse(name: string, range: Range): Promise<Page<Delivery>>;
+  /** Like `browse`, but hands out the waiting messages that match, for the caller to acknowledge or release. */
+  withdraw(name: string, range: Range, matches: (envelope: Envelope) => boolean): Promise<Page<Delivery>>;
+}
+
+export interface Range {
+  readonly cursor: string | undefined;
+  readonly limit: number;
+}
+
+export interface Page<T> {
+  readonly items: readonly T[];
+  readonly cursor: string | undefined;
+}
+
+/** A topic's `current`, `pending`, `bytes` and `consumers` are the sums of its subscriptions'. */
+export interface Stats {
+  readonly kind: Spec['kind'];
+  /** Waiting for a consumer, or for an earlier message of their unit of order. */
+  readonly current: number;
+  /** Being handled, or not yet due. */
+  readonly pending: number;
+  /** Found at start, or received since. */
+  readonly total: number;
+  /** The bodies of current and pending messages. */
+  readonly bytes: number;
+  readonly consumers: number;
+  /** The full names of a topic's subscriptions. */
+  readonly subscriptions: readonly string[];
+}
