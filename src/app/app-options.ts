@@ -1,0 +1,61 @@
+import type { Container } from 'inversify';
+import type { Logger } from 'pino';
+import { z } from 'zod';
+import type { BeanEntry } from '../container/bean-definition.js';
+import { type Interceptor, interceptorsOption } from '../container/bean-options.js';
+import { type Destination, destinationOption } from '../core/destination.js';
+import { type Duration, duration } from '../core/duration.js';
+import { flag, hasMethods, optionsOf, valueThat } from '../core/options.js';
+import type { Provider } from '../provider/provider.js';
+import { type ProducerPoolOptions, producerPoolOptions } from '../session/producer-pool.js';
+
+export interface AppOptions {
+  /** `'file:<directory>'`, `'memory:'` or a provider of your own. Default: `BEANPOST_URL`, else `'file:.beanpost'`. */
+  readonly provider?: Provider | string | undefined;
+  /** Default: none, for an app that only sends. */
+  readonly beans?: readonly BeanEntry[] | undefined;
+  /** Declared at start, beside the beans' own. Any other is declared by the first send to it. Default: none. */
+  readonly destinations?: readonly Destination[] | undefined;
+  /** Your inversify container. `Producer` is bound in it. Default: an empty one. */
+  readonly container?: Container | undefined;
+  /** Wrap every bean's handler; the first is outermost. Default: none. */
+  readonly interceptors?: readonly Interceptor[] | undefined;
+  /** A pino logger, or `false` for silence. Default: pino at level `info`, on standard output. */
+  readonly logger?: Logger | false | undefined;
+  readonly producers?: ProducerPoolOptions | undefined;
+  /** How long `stop()` lets running handlers finish. Default: `'20s'`. */
+  readonly stopTimeout?: Duration | undefined;
+  /** Call `stop()` on SIGTERM and SIGINT, and then let the signal end the process. Default: `false`. */
+  readonly stopOnSignals?: boolean | undefined;
+}
+
+export interface StopOptions {
+  /** How long running handlers may take to finish. Default: the app's `stopTimeout`. */
+  readonly timeout?: Duration | undefined;
+}
+
+export function isContainer(value: unknown): value is Container {
+  return hasMethods(value, 'bind', 'inspectCurrentPlan');
+}
+
+export const appOptions = optionsOf({
+  provider: valueThat<Provider | string>(
+    (value) => typeof value === 'string' || hasMethods(value, 'open', 'declare', 'consume', 'commit', 'close'),
+    `a URL such as 'file:.beanpost' or 'memory:', or a Provider`,
+  ).optional(),
+  beans: z.array(z.custom<BeanEntry>(), { error: 'must be a list of bean classes' }).default([]),
+  destinations: z.array(destinationOption, { error: 'must be a list of destinations' }).default([]),
+  container: valueThat<Container>(isContainer, 'a Container from inversify 8.3 or later').optional(),
+  interceptors: interceptorsOption.default([]),
+  logger: valueThat<Logger | false>(
+    (value) => value === false || hasMethods(value, 'child', 'warn'),
+    'a pino logger, or false',
+  ).optional(),
+  producers: producerPoolOptions.prefault({}),
+  stopTimeout: duration.default(20_000),
+  stopOnSignals: flag.default(false),
+});
+
+export const stopOptions = optionsOf({ timeout: duration.optional() });
+
+export type CheckedAppOptions = z.output<typeof appOptions>;

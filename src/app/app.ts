@@ -1,0 +1,110 @@
+import { Container } from 'inversify';
+import { Admin } from '../admin/admin.js';
+import type { BeanEntry } from '../container/bean-definition.js';
+import type { BeanClass } from '../container/message-driven.js';
+import { detached } from '../core/detached.js';
+import { BeanpostError } from '../core/errors.js';
+import { parseOptions } from '../core/options.js';
+import type { Messaging } from '../session/messaging.js';
+import { Producer } from '../session/producer.js';
+import { Session, type SessionOptions } from '../session/session.js';
+import { type AppOptions, appOptions, isContainer, type StopOptions, stopOptions } from './app-options.js';
+import { bindProducer } from './injected-producer.js';
+import { Runtime, type StopReport } from './runtime.js';
+import { stopOnSignals } from './signals.js';
+
+/** Makes an app. Nothing is checked, opened or run before `start()`. */
+export function createApp(options: AppOptions = {}): App {
+  return new App(options);
+}
+
+export class App extends Producer {
+  readonly admin: Admin = new Admin(() => this.running);
+  private readonly services: Container;
+  private readonly adopt: (messaging: Messaging) => void;
+  private runtime: Runtime | undefined;
+  private starting: Promise<void> | undefined;
+  private stopping: Promise<StopReport> | undefined;
+  private hasStopped = false;
+  private stopListening: (() => void) | undefined;
+
+  constructor(private readonly options: AppOptions) {
+    super();
+    this.services = isContainer(options?.container) ? options.container : new Container();
+    this.adopt = bindProducer(this.services, () => this.messaging);
+  }
+
+  /** Resolves once every destination is declared and every bean is ready. If it rejects, nothing is left open. */
+  start(): Promise<void> {
+    if (this.stopping) {
+      return Promise.reject(
+        new BeanpostError('NOT_RUNNING', 'An app that has stopped cannot start again. Create a new one.'),
+      );
+    }
+    this.starting ??= detached(() => this.startRuntime());
+    return this.starting;
+  }
+
+  /** Starts no more handlers, lets the running ones finish, and closes everything. Safe to repeat. */
+  async stop(options: StopOptions = {}): Promise<StopReport> {
+    const { timeout } = parseOptions('stop()', stopOptions, options);
+    this.stopping ??= detached(() => this.stopRuntime(timeout));
+    return this.stopping;
+  }
+
+  async [Symbol.asyncDispose](): Promise<void> {
+    await this.stop();
+  }
+
+  createSession(options?: SessionOptions): Session {
+    return new Session(this.messaging, options);
+  }
+
+  /** Starts a bean in the running app. */
+  async addBean(bean: BeanEntry): Promise<void> {
+    await detached(() => this.running.addBean(bean));
+  }
+
+  /** Stops one bean as `stop()` would. Its queue or durable subscription goes on collecting messages. */
+  async removeBean(bean: BeanClass, options: StopOptions = {}): Promise<StopReport> {
+    const { timeout } = parseOptions('removeBean()', stopOptions, options);
+    return detached(() => this.running.removeBean(bean, timeout));
+  }
+
+  /** Takes effect at once. Lowering it interrupts no handler. */
+  setConcurrency(bean: BeanClass, concurrency: number): void {
+    this.running.container.setConcurrency(bean, concurrency);
+  }
+
+  protected get messaging(): Messaging {
+    return this.running.messaging;
+  }
+
+  private get running(): Runtime {
+    if (this.runtime?.canSend && !this.hasStopped) return this.runtime;
+    throw new BeanpostError(
+      'NOT_RUNNING',
+      this.stopping ? 'The app has stopped.' : 'The app is not running. Await app.start() first.',
+    );
+  }
+
+  private async startRuntime(): Promise<void> {
+    try {
+      const options = parseOptions('createApp()', appOptions, this.options);
+      this.runtime = new Runtime(options, this.services);
+      this.adopt(this.runtime.messaging);
+      if (options.stopOnSignals) this.stopListening = stopOnSignals(() => this.stop());
+      await this.runtime.start();
+    } catch (error) {
+      await this.stop();
+      throw error;
+    }
+  }
+
+  private async stopRuntime(timeout: number | undefined): Promise<StopReport> {
+    const report = await this.runtime?.stop(timeout);
+    this.hasStopped = true;
+    this.stopListening?.();
+    return report ?? { unfinished: [] };
+  }
+}

@@ -1,0 +1,248 @@
+import type { Logger } from 'pino';
+import { backoffDelay, RECOVERY_BACKOFF } from '../core/backoff.js';
+import type { Clock, Timer } from '../core/clock.js';
+import { displayName } from '../core/destination-spec.js';
+import { detached } from '../core/detached.js';
+import { describeError } from '../core/failure.js';
+import type { Consumer, Delivery } from '../provider/provider.js';
+import type { Messaging } from '../session/messaging.js';
+import type { Scope } from '../transaction/scope.js';
+import type { BeanDefinition } from './bean-definition.js';
+import type { Interceptor } from './bean-options.js';
+import { InstancePool } from './instance-pool.js';
+import { Invocation } from './invocation.js';
+import type { Quarantine } from './quarantine.js';
+import { Runner } from './runner.js';
+import { Settler } from './settler.js';
+import { TimeSlice } from './time-slice.js';
+
+/** An instance takes its next message without waiting for the commit of the last, up to these ceilings. */
+const MAX_SETTLING = 4096;
+const MAX_SETTLING_BYTES = 64 * 1024 * 1024;
+/** Each handler that never returns holds its instance and message. Past this many, the bean waits for them. */
+const MAX_STUCK = 10_000;
+
+const CRASHED = { name: 'Crash', message: 'the process died while handling the message, on its last attempt' };
+
+export interface DispatcherParts {
+  readonly messaging: Messaging;
+  readonly quarantine: Quarantine;
+  readonly interceptors: readonly Interceptor[];
+  /** Called when a bean that is stopping has nothing left to do. */
+  readonly onIdle: () => void;
+}
+
+/** Decides when one bean takes its next message. */
+export class Dispatcher {
+  readonly pool: InstancePool;
+  readonly runner: Runner;
+  readonly log: Logger;
+  private readonly settler: Settler;
+  private readonly clock: Clock;
+  private readonly slice: TimeSlice;
+  private consumer: Consumer | undefined;
+  private state: 'starting' | 'running' | 'stopping' | 'stopped' = 'starting';
+  private pumping = false;
+  /** Messages that hold, or are about to hold, an instance. */
+  private active = 0;
+  private settling = 0;
+  private settlingBytes = 0;
+  /** A message that may have crashed the process, waiting to run alone. */
+  private suspect: Delivery | undefined;
+  private runningAlone = false;
+  private setbacks = 0;
+  private pause: Timer | undefined;
+
+  constructor(
+    readonly bean: BeanDefinition,
+    build: () => Promise<object>,
+    private readonly parts: DispatcherParts,
+  ) {
+    const { messaging, interceptors } = parts;
+    this.clock = messaging.environment.clock;
+    this.log = messaging.environment.log.child({ bean: bean.name, destination: displayName(bean.source) });
+    this.slice = new TimeSlice(this.clock, this.pump);
+    this.pool = new InstancePool(bean, build, messaging, this.log);
+    this.settler = new Settler(bean, messaging.provider, this.clock, this.log);
+    this.runner = new Runner(bean, interceptors, this.pool, this.settler, messaging, this.log, (settling, bytes) =>
+      this.runEnded(settling, bytes),
+    );
+  }
+
+  get isIdle(): boolean {
+    return this.active === 0 && this.settling === 0;
+  }
+
+  /** Makes the first instance, which proves that the bean's dependencies are ready. */
+  async prepare(): Promise<void> {
+    this.pool.giveBack(await this.pool.create());
+  }
+
+  async connect(): Promise<void> {
+    const consumer = await this.parts.messaging.provider.consume({ name: this.bean.source.name }, this.pump);
+    if (this.state === 'starting') this.consumer = consumer;
+    else await consumer.close();
+  }
+
+  start(): void {
+    if (this.state === 'starting') this.state = 'running';
+    this.pump();
+  }
+
+  setConcurrency(concurrency: number): void {
+    if (this.state === 'stopped') return;
+    this.pool.concurrency = concurrency;
+    this.pump();
+  }
+
+  /** Starts no more handlers, except while running work awaits a reply from this bean. */
+  beginStopping(): void {
+    if (this.state !== 'stopped') this.state = 'stopping';
+    this.settler.stopInsisting();
+  }
+
+  /** Rolls back what is still running, and hands back what has not run. */
+  abort(): void {
+    this.state = 'stopped';
+    this.pause?.cancel();
+    this.runner.abortAll();
+    this.pool.close();
+    if (this.suspect) this.track(this.settler.release(this.suspect), 0);
+    this.suspect = undefined;
+    this.parts.quarantine.leave(this.pump);
+  }
+
+  async disconnect(): Promise<void> {
+    await this.consumer?.close();
+  }
+
+  readonly pump = (): void => {
+    if (this.pumping) return;
+    this.pumping = true;
+    try {
+      while (this.mayStart()) {
+        const delivery = this.suspect ?? this.consumer?.next();
+        if (!delivery || !this.begin(delivery)) break;
+      }
+    } finally {
+      this.pumping = false;
+    }
+  };
+
+  private mayStart(): boolean {
+    if (this.active >= this.pool.concurrency || this.runningAlone || this.pause) return false;
+    if (this.settling >= MAX_SETTLING || this.settlingBytes >= MAX_SETTLING_BYTES) return false;
+    if (this.runner.stuckCount >= MAX_STUCK) return false;
+    const wanted = this.state === 'running' || (this.state === 'stopping' && this.isAwaitedBy(isRunning));
+    return wanted && !this.slice.isUsedUp;
+  }
+
+  /** Returns false if the message has to wait. */
+  private begin(delivery: Delivery): boolean {
+    const { expiration } = delivery.envelope;
+    this.suspect = undefined;
+    if (delivery.interrupted && delivery.attempts >= this.bean.options.redelivery.attempts) {
+      this.track(this.settler.fail(delivery, 'crash', CRASHED), 0);
+    } else if (expiration !== undefined && expiration <= this.clock.now()) {
+      this.track(this.settler.expire(delivery), 0);
+    } else if (!delivery.interrupted) {
+      this.active++;
+      detached(() => this.handle(delivery));
+    } else if (this.active === 0 && (this.isAwaitedBy(isRunningAlone) || this.parts.quarantine.tryEnter(this.pump))) {
+      this.active++;
+      this.runningAlone = true;
+      detached(() => void this.handleAlone(delivery));
+    } else {
+      this.suspect = delivery;
+    }
+    return this.suspect === undefined;
+  }
+
+  private handle(delivery: Delivery): void {
+    let body: unknown;
+    try {
+      body = this.bean.destination.body.decode(delivery.envelope);
+    } catch (error) {
+      this.runEnded(this.settler.fail(delivery, 'invalid', error), 0);
+      return;
+    }
+    const instance = this.pool.takeIdle();
+    if (instance) void this.runner.run(delivery, body, instance);
+    else this.runOnNewInstance(delivery, body);
+  }
+
+  private runOnNewInstance(delivery: Delivery, body: unknown): void {
+    this.pool.create().then(
+      (instance) => {
+        this.setbacks = 0;
+        if (this.state !== 'stopped') return this.runner.run(delivery, body, instance);
+        this.pool.giveBack(instance);
+        return this.runEnded(this.settler.release(delivery), 0);
+      },
+      (error: unknown) => this.setBack(delivery, error, 'could not make an instance; trying again'),
+    );
+  }
+
+  /** The attempt is stored first, so that it counts even if the process dies. The crash before it counts too. */
+  private async handleAlone(delivery: Delivery): Promise<void> {
+    try {
+      await this.parts.messaging.provider.recordAttempts(delivery, Math.max(delivery.attempts + 1, 2));
+    } catch (error) {
+      this.setBack(delivery, error, 'could not record an attempt; trying again');
+      return;
+    }
+    if (this.state === 'stopped') this.runEnded(this.settler.release(delivery), 0);
+    else this.handle(delivery);
+  }
+
+  /** For a fault that is not the message's: it goes back uncharged, and the bean waits before taking another. */
+  private setBack(delivery: Delivery, error: unknown, message: string): void {
+    if (this.state !== 'stopped' && !this.pause) {
+      this.log.error({ error: describeError(error) }, message);
+      this.pause = this.clock.after(backoffDelay(RECOVERY_BACKOFF, ++this.setbacks), () => {
+        this.pause = undefined;
+        this.pump();
+      });
+    }
+    this.runEnded(this.settler.release(delivery), 0);
+  }
+
+  private runEnded(settling: Promise<void>, bytes: number): void {
+    this.active--;
+    // The next suspect waits for this commit, or its crash would be charged to this message as well.
+    this.track(this.runningAlone ? settling.then(() => this.leaveQuarantine()) : settling, bytes);
+    this.pump();
+  }
+
+  private leaveQuarantine(): void {
+    this.runningAlone = false;
+    this.parts.quarantine.leave(this.pump);
+  }
+
+  private track(settling: Promise<void>, bytes: number): void {
+    this.settling++;
+    this.settlingBytes += bytes;
+    void settling.then(() => {
+      this.settling--;
+      this.settlingBytes -= bytes;
+      this.pump();
+      if (this.state !== 'running' && this.isIdle) this.parts.onIdle();
+    });
+  }
+
+  private isAwaitedBy(matches: (scope: Scope) => boolean): boolean {
+    const { name } = this.bean.destination;
+    return this.parts.messaging.requester.some(({ destination, scope }) => {
+      return destination.name === name && scope !== undefined && matches(scope.root);
+    });
+  }
+}
+
+function isRunning(scope: Scope): boolean {
+  return !scope.hasEnded;
+}
+
+/** A suspect that awaits a reply could not finish its turn if the responder had to wait for that turn. */
+function isRunningAlone(scope: Scope): boolean {
+  return scope instanceof Invocation && scope.delivery.interrupted && !scope.hasEnded;
+}

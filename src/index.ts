@@ -1,0 +1,44 @@
+export type {
+  Admin,
+  BrowsedMessage,
+  BrowseOptions,
+  BrowsePage,
+  RequestStats,
+  SelectionOptions,
+} from './admin/admin.js';
+export { type App, createApp } from './app/app.js';
+export type { AppOptions, StopOptions } from './app/app-options.js';
+export type { StopReport } from './app/runtime.js';
+export type { BeanStatus } from './container/bean-container.js';
+export type { BeanEntry } from './container/bean-definition.js';
+export type { BeanOptions, BeanSettings, Handler, Interceptor, RedeliveryOptions } from './container/bean-options.js';
+export type { Context } from './container/context.js';
+export { type Bean, type BeanClass, MessageDriven } from './container/message-driven.js';
+export type { RunningHandler } from './container/runner.js';
+export { Service, type ServiceOptions } from './container/service.js';
+export type { Codec } from './core/body/codec.js';
+export {
+  type Body,
+  type BodyInput,
+  type Destination,
+  type DestinationOptions,
+  type ParkingTarget,
+  type Queue,
+  queue,
+  type Reply,
+  type ReplyInput,
+  type Topic,
+  topic,
+} from './core/destination.js';
+export type { DestinationSpec, Quota, SortKey, Spec, SubscriptionSpec } from './core/destination-spec.js';
+export type { Duration } from './core/duration.js';
+export { BeanpostError, BusinessError, type BusinessErrorOptions, type ErrorCode } from './core/errors.js';
+export type { ErrorDetails, Failure, FailureReason } from './core/failure.js';
+export type { Envelope, Message } from './core/message.js';
+export type { Properties, PropertyValue } from './core/properties.js';
+export type * from './provider/provider.js';
+export { Producer, type TransactionContext } from './session/producer.js';
+export type { ProducerPoolOptions } from './session/producer-pool.js';
+export type { Gathered } from './session/requester.js';
+export type { GatherOptions, RequestOptions, SendOptions, TransactionOptions } from './session/send-options.js';
+export { Session, type SessionOptions } from './session/session.js';

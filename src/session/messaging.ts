@@ -1,0 +1,189 @@
+import { definitionOf } from '../core/destination.js';
+import { formatDuration } from '../core/duration.js';
+import { BeanpostError, handled } from '../core/errors.js';
+import { describeError } from '../core/failure.js';
+import { randomId } from '../core/ids.js';
+import { invalidOption, parseOptions } from '../core/options.js';
+import type { Environment, Provider } from '../provider/provider.js';
+import { findScope, Scope } from '../transaction/scope.js';
+import { Transaction } from '../transaction/transaction.js';
+import { composeSend, weightOf } from './compose.js';
+import type { ProducerPool } from './producer-pool.js';
+import { Requester } from './requester.js';
+import {
+  type CheckedSendOptions,
+  gatherOptions,
+  requestOptions,
+  sendOptions,
+  transactionOptions,
+} from './send-options.js';
+
+const NO_OPTIONS: CheckedSendOptions = {};
+
+/** What all of an app's producers and sessions share. Each call is given the scope that it is made in, if any. */
+export class Messaging {
+  readonly requester: Requester;
+  private state: 'open' | 'stopping' | 'closed' = 'open';
+  private readonly transactions = new Map<Scope, Promise<unknown>>();
+
+  constructor(
+    readonly provider: Provider,
+    private readonly pool: ProducerPool,
+    readonly environment: Environment,
+  ) {
+    this.requester = new Requester(provider, pool, environment);
+  }
+
+  send(scope: Scope | undefined, destination: unknown, input: unknown, given: unknown): Promise<string> {
+    let sending: Promise<string>;
+    try {
+      const definition = definitionOf('send()', destination);
+      const options =
+        given === undefined ? NO_OPTIONS : parseOptions(`A send to ${definition.label}`, sendOptions, given);
+      const refusal = options.outsideTransaction ? undefined : scope?.refusal;
+      if (refusal) return this.refuse(refusal, scope as Scope, definition.name);
+      this.assertOpen();
+      const transaction = options.outsideTransaction ? undefined : scope?.transaction;
+      const body = definition.body.encode(input);
+      const id = options.id ?? transaction?.nextId(definition.name) ?? randomId();
+      const outgoing = composeSend(definition, body, options, id, this.environment.clock.now());
+      if (transaction) {
+        transaction.add(outgoing, weightOf(body));
+        return Promise.resolve(id);
+      }
+      sending = this.pool.commit([outgoing], weightOf(body), id);
+    } catch (error) {
+      sending = Promise.reject(error);
+    }
+    return scope && !scope.hasEnded ? scope.supervise(sending) : sending;
+  }
+
+  request(
+    scope: Scope | undefined,
+    kind: 'queue' | 'topic',
+    destination: unknown,
+    input: unknown,
+    given: unknown = {},
+  ): Promise<unknown> {
+    try {
+      const definition = definitionOf('request()', destination);
+      if (definition.kind !== kind)
+        throw invalidOption(definition.label, 'use request() on a queue, and gather() on a topic');
+      const options = parseOptions(
+        `A request to ${definition.label}`,
+        kind === 'queue' ? requestOptions : gatherOptions,
+        given,
+      );
+      if (scope?.abortReason) throw scope.refusal;
+      const running = scope?.root.hasEnded === false ? scope : undefined;
+      this.assertOpen();
+      if (this.state === 'stopping' && !running) throw stopped();
+      return this.requester.call(definition, input, options, running);
+    } catch (error) {
+      return Promise.reject(error);
+    }
+  }
+
+  /** Runs `work` in the scope's transaction or, if it has none, in a new one that commits when `work` resolves. */
+  async transaction<T>(scope: Scope | undefined, given: unknown, work: (scope: Scope) => T | Promise<T>): Promise<T> {
+    const { timeout, outsideTransaction } = parseOptions('transaction()', transactionOptions, given);
+    this.assertOpen();
+    const refusal = outsideTransaction ? undefined : scope?.refusal;
+    if (refusal) throw refusal;
+    if (scope?.transaction && !outsideTransaction) return joinTransaction(scope, scope.transaction, work);
+    const inner = new Scope(this, new Transaction(), scope?.hasEnded ? undefined : scope);
+    inner.foreign = findScope((other) => other.owner !== this && !other.hasEnded);
+    const timer = this.environment.clock.after(timeout, () => {
+      const message = `The transaction did not end in ${formatDuration(timeout)}, and was rolled back. Raise "timeout" if it needs longer.`;
+      this.abort(inner, new BeanpostError('TRANSACTION_TIMEOUT', message));
+    });
+    const finishing = finishScope(inner, work).finally(() => timer.cancel());
+    const committing = finishing.then((result) => this.commit(inner, result));
+    this.transactions.set(inner, committing);
+    try {
+      return await committing;
+    } finally {
+      inner.close();
+      this.transactions.delete(inner);
+    }
+  }
+
+  /** Ends the scope's transaction, and resolves to `result` once its sends are stored. */
+  async commit<T>(scope: Scope, result: T): Promise<T> {
+    const transaction = scope.transaction as Transaction;
+    if (scope.abortReason) throw scope.abortReason;
+    const sends = transaction.end();
+    if (sends.length === 0) return result;
+    this.assertOpen();
+    return this.pool.commit(sends, transaction.size, result);
+  }
+
+  abort(scope: Scope, reason: Error): void {
+    scope.abort(reason);
+    this.requester.rejectAll(reason, (request) => request.scope?.isWithin(scope) === true);
+  }
+
+  /** From now on only work that is already running may make requests. */
+  beginStopping(): void {
+    this.state = 'stopping';
+    this.requester.rejectAll(stopped(), ({ scope }) => scope?.root.hasEnded !== false);
+  }
+
+  /** Resolves once the transactions that are open now have ended. */
+  async transactionsEnded(): Promise<void> {
+    await Promise.allSettled(this.transactions.values());
+  }
+
+  /** Refuses new work, and resolves once the sends already made have their answers. */
+  drain(): Promise<void> {
+    this.state = 'closed';
+    for (const scope of this.transactions.keys()) if (scope.transaction?.isActive) this.abort(scope, stopped());
+    this.requester.rejectAll(stopped(), () => true);
+    return this.pool.idle();
+  }
+
+  close(): void {
+    this.pool.close();
+  }
+
+  private assertOpen(): void {
+    if (this.state === 'closed') throw new BeanpostError('NOT_RUNNING', 'The app has stopped, so nothing was sent.');
+  }
+
+  /** Such a send is rarely awaited, so it is logged rather than left to end the process as an unhandled rejection. */
+  private refuse(refusal: Error, scope: Scope, target: string): Promise<never> {
+    const log = scope.root.log ?? this.environment.log;
+    log.error({ target, error: describeError(refusal) }, 'a late send was refused');
+    return handled(Promise.reject(refusal));
+  }
+}
+
+function stopped(): BeanpostError {
+  return new BeanpostError('STOPPED', 'The app is stopping.');
+}
+
+async function joinTransaction<T>(
+  scope: Scope,
+  transaction: Transaction,
+  work: (scope: Scope) => T | Promise<T>,
+): Promise<T> {
+  try {
+    return await scope.run(work, scope);
+  } catch (error) {
+    transaction.setRollbackOnly(error); // Its sends cannot be told from the rest, so none may leave.
+    throw error;
+  }
+}
+
+/** Rejects as soon as the scope is aborted, whether or not the work notices. */
+function finishScope<T>(scope: Scope, work: (scope: Scope) => T | Promise<T>): Promise<T> {
+  return new Promise((resolve, reject) => {
+    scope.onAbort = reject;
+    const finish = async (): Promise<T> => {
+      const result = await work(scope);
+      await scope.checkSends();
+      return result;
+    };
+    scope.run(finish).then(resolve, reject);
+  });
+}
