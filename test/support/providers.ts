@@ -1,0 +1,38 @@
+import { systemClock } from '../../src/core/clock.js';
+import { Broker } from '../../src/provider/built-in/broker.js';
+import { MemoryStore } from '../../src/provider/built-in/memory-store.js';
+import { SqliteStore } from '../../src/provider/built-in/sqlite/sqlite-store.js';
+import type { Provider } from '../../src/provider/provider.js';
+import { tempFolder } from './folders.js';
+import { recordLogs } from './logs.js';
+
+export interface ProviderUnderTest {
+  readonly name: string;
+  /** Makes an empty broker for one test. Each call of the result is a new provider for it, as after a restart. */
+  setUp(): Promise<() => Provider>;
+}
+
+export const memoryProvider: ProviderUnderTest = {
+  name: 'memory',
+  async setUp() {
+    const store = new MemoryStore();
+    return () => new Broker(store);
+  },
+};
+
+export const fileProvider: ProviderUnderTest = {
+  name: 'file',
+  async setUp() {
+    const folder = tempFolder();
+    return () => new Broker(new SqliteStore(folder));
+  },
+};
+
+export const builtInProviders = [memoryProvider, fileProvider];
+
+/** What every provider must do is tested with `describe.each(providers)`. */
+export const providers = [...builtInProviders];
+
+export function testEnvironment() {
+  return { clock: systemClock, log: recordLogs().logger };
+}
