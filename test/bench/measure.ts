@@ -1,0 +1,27 @@
+// One measurement, in a process of its own: measure.ts <subject> <address> <workload> <seconds>
+import { randomUUID } from 'node:crypto';
+import type { OpenSubject } from './subject.js';
+import { type Workload, workloads } from './workloads.js';
+
+const [subjectName, address = '', workloadName = '', seconds] = process.argv.slice(2);
+const open: OpenSubject = (await import(`./subjects/${subjectName}.js`)).default;
+const workload = workloads[workloadName] as Workload;
+
+async function run(count: number) {
+  const subject = await open(address, `bench-${randomUUID()}`);
+  try {
+    return await workload.run(subject, count);
+  } finally {
+    await subject.close();
+  }
+}
+
+// The first runs warm the code up, and find how many messages this subject needs to fill the time.
+let count = 500;
+let warmUp = await run(count);
+while (warmUp.seconds < 0.25) {
+  count *= 4;
+  warmUp = await run(count);
+}
+count = Math.ceil((count / warmUp.seconds) * Number(seconds));
+console.log(JSON.stringify({ ...(await run(count)), count }));
