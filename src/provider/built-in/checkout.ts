@@ -32,6 +32,8 @@ export class Checkout extends RowDelivery {
   state: 'open' | 'settling' | 'ended' = 'open';
   /** The stored attempts were changed ahead of a run, so a release must change them back. */
   recorded = false;
+  /** Its place in its holder's list. */
+  slot = 0;
 
   /** The entry must already be checked out of its queue. */
   constructor(

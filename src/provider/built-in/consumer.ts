@@ -6,7 +6,8 @@ import type { Queue } from './queue.js';
 import type { Row } from './store.js';
 
 export class QueueConsumer implements Consumer, Holder {
-  private readonly unsettled = new Set<Checkout>();
+  /** Not a Set, whose outgrown tables would keep settled messages' bodies alive until a full garbage collection. */
+  private readonly unsettled: Checkout[] = [];
   private readonly wake: () => void;
   private closing: Promise<void> | undefined;
 
@@ -25,12 +26,15 @@ export class QueueConsumer implements Consumer, Holder {
     if (!entry) return undefined;
     const checkout = new Checkout(this.queue, entry, entry.row as Row, this);
     this.queue.checkOut(entry);
-    this.unsettled.add(checkout);
+    checkout.slot = this.unsettled.push(checkout) - 1;
     return checkout;
   }
 
   settled(checkout: Checkout): void {
-    this.unsettled.delete(checkout);
+    const last = this.unsettled.pop() as Checkout;
+    if (last === checkout) return;
+    last.slot = checkout.slot;
+    this.unsettled[last.slot] = last;
   }
 
   close(): Promise<void> {
@@ -43,10 +47,10 @@ export class QueueConsumer implements Consumer, Holder {
     this.queue.leaveLane(this.lane);
     do {
       await this.journal.flushed();
-      for (const checkout of this.unsettled) {
+      for (const checkout of [...this.unsettled]) {
         if (checkout.state === 'open') checkout.end({ ...checkout.row, claimed: true });
       }
-    } while (this.unsettled.size > 0);
+    } while (this.unsettled.length > 0);
     this.onClosed();
   }
 }

@@ -18,7 +18,11 @@ export function orderOf(keys: readonly SortKey[] | undefined): Order {
     valuesOf: (row) => keys.map((key) => sortValue(key, row)),
     compare(a, b) {
       for (let index = 0; index < signs.length; index++) {
-        const result = compareValues(a.sortValues?.[index], b.sortValues?.[index], signs[index] as number);
+        const result = compareValues(
+          a.traits?.sortValues?.[index],
+          b.traits?.sortValues?.[index],
+          signs[index] as number,
+        );
         if (result !== 0) return result;
       }
       return a.seq - b.seq;

@@ -1,7 +1,7 @@
 import { isDurable, type Spec, settingsOf } from '../../core/destination-spec.js';
 import { BeanpostError } from '../../core/errors.js';
 import type { Environment, Selector, Stats } from '../provider.js';
-import { Entry, type EntryState, isReady, isWaiting } from './entry.js';
+import { Entry, type EntryState, isReady, isWaiting, type Traits } from './entry.js';
 import type { Journal } from './journal.js';
 import { Lane } from './lane.js';
 import { Ledger, pageOf } from './ledger.js';
@@ -97,7 +97,7 @@ export class Queue {
   arrive(entry: Entry, summary: RowSummary, row: Row): void {
     this.arriving--;
     this.arrivingBytes -= entry.size;
-    entry.sortValues = this.order.valuesOf?.(row);
+    this.rank(entry, row);
     if (this.selective.size > 0) for (const lane of this.selective.values()) classify(entry, row, lane.selector);
     this.index(entry, summary);
   }
@@ -175,7 +175,7 @@ export class Queue {
     this.emptyWindow();
     if (this.lanes.length > 0 || !this.order.valuesOf) return;
     this.order = orderOf(undefined);
-    for (const entry of this.ledger.after(0)) entry.sortValues = undefined;
+    for (const entry of this.ledger.after(0)) entry.traits = undefined;
   }
 
   close(): void {
@@ -205,10 +205,14 @@ export class Queue {
       this.setState(entry, 'blocked');
     } else {
       this.setState(entry, 'ready');
-      if (this.order.valuesOf && !entry.sortValues) return; // The lanes being filled will come to it.
+      if (this.order.valuesOf && !entry.traits?.sortValues) return; // The lanes being filled will come to it.
       this.everyMessage?.add(entry);
-      if (entry.matches) for (const text of entry.matches) this.selective.get(text)?.add(entry);
+      if (entry.traits) for (const text of entry.traits.matches) this.selective.get(text)?.add(entry);
     }
+  }
+
+  private rank(entry: Entry, row: Row): void {
+    if (this.order.valuesOf) traitsOf(entry).sortValues ??= this.order.valuesOf(row);
   }
 
   private setState(entry: Entry, state: EntryState): void {
@@ -224,8 +228,7 @@ export class Queue {
   /** The one pass over the backlog that a new lane needs. It reads the store only for a selector or sort keys. */
   private async fillLane(lane: Lane): Promise<void> {
     const { selector } = lane;
-    const { valuesOf } = this.order;
-    if (!selector && !valuesOf) {
+    if (!selector && !this.order.valuesOf) {
       for (const entry of this.ledger.after(0)) if (isReady(entry)) lane.add(entry);
       return;
     }
@@ -234,17 +237,25 @@ export class Queue {
       const page = pageOf(this.ledger.after(seq), SCAN_PAGE).filter((entry) => entry.seq <= end);
       seq = page.at(-1)?.seq ?? end;
       for (const [entry, row] of await this.journal.read(page)) {
-        entry.sortValues ??= valuesOf?.(row);
+        this.rank(entry, row);
         if (classify(entry, row, selector) && isReady(entry)) lane.add(entry);
       }
     }
   }
 }
 
+const NO_MATCHES: readonly string[] = [];
+
+function traitsOf(entry: Entry): Traits {
+  entry.traits ??= { sortValues: undefined, matches: NO_MATCHES };
+  return entry.traits;
+}
+
 function classify(entry: Entry, row: Row, selector: Selector | undefined): boolean {
-  if (!selector || entry.matches?.includes(selector.text)) return true;
+  if (!selector || entry.traits?.matches.includes(selector.text)) return true;
   if (!selector.matches(row.envelope)) return false;
-  entry.matches = entry.matches?.concat(selector.text) ?? [selector.text];
+  const traits = traitsOf(entry);
+  traits.matches = traits.matches.concat(selector.text);
   return true;
 }
 

@@ -7,7 +7,8 @@ import type { Journal } from './journal.js';
 import type { Row, Rows } from './store.js';
 
 const SMALLEST_LIMIT = 4;
-const LARGEST_LIMIT = 2048;
+/** With more, bodies live long enough to reach the old generation, and a drain triples the process's memory. */
+const LARGEST_LIMIT = 1024;
 const BYTE_LIMIT = 16 * 1024 * 1024;
 /** A window that lasts longer than this holds more than its consumers need. */
 const SLOW_REFILL = 100;

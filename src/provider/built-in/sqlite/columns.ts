@@ -5,23 +5,19 @@ import type { Row, RowSummary, Rows } from '../store.js';
 /** Rows cross to the worker as one flat list of column values, which is several times cheaper to copy than objects. */
 export type Cells = (string | number | Uint8Array | null)[];
 
-export const ROW_COLUMNS = [
-  'seq',
-  'queue',
-  'priority',
-  'due',
-  'expiration',
-  'unit',
-  'claimed',
+const INDEXED_COLUMNS = ['seq', 'queue', 'priority', 'due', 'expiration', 'unit'];
+
+export const WRITTEN_COLUMNS: readonly string[] = [
+  ...INDEXED_COLUMNS,
   'attempts',
   'deliveries',
   'id',
   'timestamp',
   'headers',
   'body',
-] as const;
-
-export const SUMMARY_COLUMNS: readonly string[] = [...ROW_COLUMNS.slice(0, 7), 'octet_length(body)'];
+];
+export const READ_COLUMNS: readonly string[] = [...WRITTEN_COLUMNS, 'seq IN claims'];
+export const SUMMARY_COLUMNS: readonly string[] = [...INDEXED_COLUMNS, 'seq IN claims', 'octet_length(body)'];
 
 export function appendRow(cells: Cells, row: Row): void {
   const { envelope } = row;
@@ -32,7 +28,6 @@ export function appendRow(cells: Cells, row: Row): void {
     row.due ?? null,
     envelope.expiration ?? null,
     envelope.unitOfOrder ?? null,
-    row.claimed ? 1 : 0,
     row.attempts,
     row.deliveries,
     envelope.id,
@@ -52,23 +47,23 @@ function otherHeaders(envelope: Envelope): string | null {
 
 export function toRows(cells: Cells): Rows {
   const rows = new Map<number, Row>();
-  for (let at = 0; at < cells.length; at += ROW_COLUMNS.length) {
-    const json = cells[at + 11] as string | null;
+  for (let at = 0; at < cells.length; at += READ_COLUMNS.length) {
+    const json = cells[at + 10] as string | null;
     const headers: { -readonly [K in keyof Envelope]?: Envelope[K] } = json
       ? JSON.parse(json)
       : { contentType: JSON_TYPE };
     headers.priority = cells[at + 2] as number;
     headers.expiration = (cells[at + 4] as number | null) ?? undefined;
     headers.unitOfOrder = (cells[at + 5] as string | null) ?? undefined;
-    const body = { payload: cells[at + 12] as Payload, contentType: headers.contentType };
+    const body = { payload: cells[at + 11] as Payload, contentType: headers.contentType };
     rows.set(cells[at] as number, {
       seq: cells[at] as number,
       queue: cells[at + 1] as string,
-      envelope: createEnvelope(cells[at + 9] as string, cells[at + 10] as number, body, headers),
+      envelope: createEnvelope(cells[at + 8] as string, cells[at + 9] as number, body, headers),
       due: (cells[at + 3] as number | null) ?? undefined,
-      attempts: cells[at + 7] as number,
-      deliveries: cells[at + 8] as number,
-      claimed: cells[at + 6] === 1,
+      attempts: cells[at + 6] as number,
+      deliveries: cells[at + 7] as number,
+      claimed: cells[at + 12] === 1,
     });
   }
   return rows;

@@ -1,8 +1,8 @@
 import type Sqlite from 'better-sqlite3';
-import { type Cells, ROW_COLUMNS, SUMMARY_COLUMNS } from './columns.js';
+import { type Cells, READ_COLUMNS, SUMMARY_COLUMNS, WRITTEN_COLUMNS } from './columns.js';
 import type { WireBatch, WireWritten } from './protocol.js';
 
-const WIDTH = ROW_COLUMNS.length;
+const WIDTH = WRITTEN_COLUMNS.length;
 /** A statement costs about as much to call as a row does to write, so rows go in several at a time. */
 const ROWS_PER_INSERT = [32, 8, 1];
 const FREE_PAGES_KEPT = 2048;
@@ -13,6 +13,7 @@ export class Database {
   readonly write: (batch: WireBatch) => WireWritten;
   private readonly sql: ReturnType<typeof prepare>;
   private reclaiming = false;
+  private lastLive = 0;
 
   constructor(private readonly db: Sqlite.Database) {
     this.sql = prepare(db);
@@ -34,19 +35,24 @@ export class Database {
   }
 
   /**
-   * Gives some free pages back to the file system, and returns whether there are more to give. It starts only once most
-   * of the file is free, since each step may move live pages.
+   * Gives some free pages back to the file system, and returns how soon to be called again. Each step may move live
+   * pages, so it starts only once most of the file is free, and not while what is left is about to go as well.
    */
-  reclaim(): boolean {
+  reclaim(): 'now' | 'later' | 'done' {
     const free = this.sql.freePages.get() as number;
+    const live = (this.sql.pages.get() as number) - free;
+    const draining = live < this.lastLive * 0.9;
+    this.lastLive = live;
     if (free <= FREE_PAGES_KEPT) {
       if (this.reclaiming) this.db.pragma('wal_checkpoint(PASSIVE)'); // The file shrinks only at a checkpoint.
       this.reclaiming = false;
-    } else {
-      this.reclaiming ||= free > (this.sql.pages.get() as number) * 0.75;
-      if (this.reclaiming) this.db.exec(`PRAGMA incremental_vacuum(${PAGES_PER_RECLAIM})`);
+      return 'done';
     }
-    return this.reclaiming;
+    if (!this.reclaiming && free < live * 3) return 'done';
+    if (!this.reclaiming && draining && live > FREE_PAGES_KEPT) return 'later';
+    this.reclaiming = true;
+    this.db.exec(`PRAGMA incremental_vacuum(${PAGES_PER_RECLAIM})`);
+    return 'now';
   }
 
   close(): void {
@@ -58,10 +64,14 @@ export class Database {
     for (const destination of batch.destinations) sql.saveDestination.run(destination);
     const duplicates = this.admitOnce(batch);
     this.insert(batch.put);
-    forEachRun(batch.unclaim, (first, last) => sql.setClaimed.run(0, first, last));
-    forEachRun(batch.claim, (first, last) => sql.setClaimed.run(1, first, last));
+    forEachRun(batch.putClaimed, (first, last) => sql.claim.run(first, last));
+    forEachRun(batch.unclaim, (first, last) => sql.unclaim.run(first, last));
+    forEachRun(batch.claim, (first, last) => sql.claim.run(first, last));
     const claimed = this.read(batch.claim);
-    forEachRun(batch.remove, (first, last) => sql.remove.run(first, last));
+    forEachRun(batch.remove, (first, last) => {
+      sql.remove.run(first, last);
+      sql.unclaim.run(first, last);
+    });
     return { duplicates, claimed };
   }
 
@@ -87,15 +97,16 @@ export class Database {
 }
 
 function prepare(db: Sqlite.Database) {
-  const values = `(${ROW_COLUMNS.map(() => '?')})`;
+  const values = `(${WRITTEN_COLUMNS.map(() => '?')})`;
   return {
     inserts: ROWS_PER_INSERT.map((rows) => ({
-      statement: db.prepare(`INSERT OR REPLACE INTO messages (${ROW_COLUMNS}) VALUES ${Array(rows).fill(values)}`),
+      statement: db.prepare(`INSERT OR REPLACE INTO messages (${WRITTEN_COLUMNS}) VALUES ${Array(rows).fill(values)}`),
       size: rows * WIDTH,
     })),
     scan: db.prepare(`SELECT ${SUMMARY_COLUMNS} FROM messages WHERE seq > ? ORDER BY seq LIMIT ?`).raw(),
-    read: db.prepare(`SELECT ${ROW_COLUMNS} FROM messages WHERE seq BETWEEN ? AND ?`).raw(),
-    setClaimed: db.prepare('UPDATE messages SET claimed = ? WHERE seq BETWEEN ? AND ?'),
+    read: db.prepare(`SELECT ${READ_COLUMNS} FROM messages WHERE seq BETWEEN ? AND ?`).raw(),
+    claim: db.prepare('INSERT OR IGNORE INTO claims SELECT seq FROM messages WHERE seq BETWEEN ? AND ?'),
+    unclaim: db.prepare('DELETE FROM claims WHERE seq BETWEEN ? AND ?'),
     remove: db.prepare('DELETE FROM messages WHERE seq BETWEEN ? AND ?'),
     saveDestination: db.prepare('INSERT OR REPLACE INTO destinations (name, spec) VALUES (?, ?)'),
     remember: db.prepare(

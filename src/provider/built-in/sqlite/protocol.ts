@@ -9,6 +9,8 @@ export interface WireBatch {
   /** Each `putOnce` has a key, a time and a number of rows here, and those rows in `onceRows`. */
   readonly once: Cells;
   readonly onceRows: Cells;
+  /** The rows above that are claimed. Those that are not are in `unclaim`. */
+  readonly putClaimed: readonly number[];
   readonly unclaim: readonly number[];
   readonly claim: readonly number[];
   readonly remove: readonly number[];

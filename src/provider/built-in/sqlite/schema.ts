@@ -8,7 +8,8 @@ const FORMAT_VERSION = 1;
 /** Long enough for a process that is being replaced to finish exiting. */
 const LOCK_WAIT = 1_000;
 
-// The body comes last, so that reading the other columns never touches its pages.
+// The body comes last, so that reading the other columns never touches its pages. Claims have a table of their own,
+// so that claiming a message does not rewrite it.
 const TABLES = `
   CREATE TABLE destinations (name TEXT PRIMARY KEY, spec TEXT NOT NULL) WITHOUT ROWID;
   CREATE TABLE messages (
@@ -18,7 +19,6 @@ const TABLES = `
     due INTEGER,
     expiration INTEGER,
     unit TEXT,
-    claimed INTEGER NOT NULL,
     attempts INTEGER NOT NULL,
     deliveries INTEGER NOT NULL,
     id TEXT NOT NULL,
@@ -26,6 +26,7 @@ const TABLES = `
     headers TEXT,
     body BLOB NOT NULL
   );
+  CREATE TABLE claims (seq INTEGER PRIMARY KEY);
   CREATE TABLE sent_ids (key TEXT PRIMARY KEY, until INTEGER NOT NULL) WITHOUT ROWID;
   CREATE INDEX sent_ids_by_time ON sent_ids (until);
   PRAGMA application_id = ${APPLICATION_ID};
@@ -43,6 +44,7 @@ export function openFile(directory: string): Sqlite.Database {
     db.pragma('journal_mode = WAL');
     db.pragma('synchronous = FULL');
     db.pragma('fullfsync = ON'); // On macOS, a plain fsync stops at the drive's cache.
+    db.pragma('cache_size = -8192'); // KiB. A queue seldom reads a page twice.
     db.pragma(`journal_size_limit = ${16 * 1024 * 1024}`);
     db.transaction(() => isNew && db.exec(TABLES)).exclusive();
     return db;

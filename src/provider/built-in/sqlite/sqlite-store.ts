@@ -5,7 +5,7 @@ import type { Spec } from '../../../core/destination-spec.js';
 import { detached } from '../../../core/detached.js';
 import { BeanpostError } from '../../../core/errors.js';
 import { Fifo } from '../../../core/fifo.js';
-import type { Batch, RowSummary, Rows, Store, Written } from '../store.js';
+import type { Batch, Row, RowSummary, Rows, Store, Written } from '../store.js';
 import { appendRow, type Cells, toRows, toSummaries } from './columns.js';
 import type { Answer, Calls, Refusal } from './protocol.js';
 
@@ -23,7 +23,8 @@ export class SqliteStore implements Store {
 
   async open(): Promise<Spec[]> {
     // The host's own flags, such as loaders and --input-type, are not meant for this thread.
-    const options = { execArgv: [], env: { ...process.env, NODE_OPTIONS: '' } };
+    const flags = { execArgv: [], env: { ...process.env, NODE_OPTIONS: '' } };
+    const options = { ...flags, resourceLimits: { maxYoungGenerationSizeMb: 12 } }; // It keeps nothing between calls.
     const worker = detached(() => new Worker(createRequire(import.meta.url).resolve('#sqlite-worker'), options));
     worker.on('message', (answer: Answer) => this.callers.shift()?.(answer));
     worker.on('error', ({ message }: Error) => {
@@ -51,17 +52,35 @@ export class SqliteStore implements Store {
   }
 
   async write(batch: Batch): Promise<Written> {
-    const { now, unclaim, claim, remove } = batch;
+    const { now, claim, remove } = batch;
     const put: Cells = [];
     const once: Cells = [];
     const onceRows: Cells = [];
-    for (const row of batch.put) appendRow(put, row);
+    const putClaimed: number[] = [];
+    const unclaim = [...batch.unclaim];
+    const append = (cells: Cells, rows: readonly Row[]): void => {
+      for (const row of rows) {
+        appendRow(cells, row);
+        (row.claimed ? putClaimed : unclaim).push(row.seq);
+      }
+    };
+    append(put, batch.put);
     for (const { key, until, rows } of batch.putOnce) {
       once.push(key, until, rows.length);
-      for (const row of rows) appendRow(onceRows, row);
+      append(onceRows, rows);
     }
     const destinations = batch.destinations.map((spec): [string, string] => [spec.name, JSON.stringify(spec)]);
-    const written = await this.call('write', { now, destinations, put, once, onceRows, unclaim, claim, remove });
+    const written = await this.call('write', {
+      now,
+      destinations,
+      put,
+      once,
+      onceRows,
+      putClaimed,
+      unclaim,
+      claim,
+      remove,
+    });
     return { duplicates: written.duplicates, claimed: toRows(written.claimed) };
   }
 

@@ -3,38 +3,42 @@ import { Database } from './database.js';
 import type { Answer, Call, Calls } from './protocol.js';
 import { openFile } from './schema.js';
 
+/** Pages that a burst has just freed are often wanted again by the next. */
+const RECLAIM_DELAY = 1_000;
+
 const port = parentPort as MessagePort;
 let database: Database;
-let reclaimStep: NodeJS.Immediate | undefined;
+let reclaimStep: NodeJS.Timeout | undefined;
 
 const calls: Calls = {
   open(directory) {
     database = new Database(openFile(directory));
-    reclaimSoon();
+    reclaimAfter(RECLAIM_DELAY);
     return database.destinations();
   },
   scan: (after, limit) => database.scan(after, limit),
   read: (seqs) => database.read(seqs),
   write(batch) {
-    if (batch.remove.length > 0) reclaimSoon();
+    if (batch.remove.length > 0) reclaimAfter(RECLAIM_DELAY);
     return database.write(batch);
   },
   close() {
-    clearImmediate(reclaimStep);
+    clearTimeout(reclaimStep);
     database?.close();
   },
 };
 
 /** In steps, between which calls are served. */
-function reclaimSoon(): void {
-  reclaimStep ??= setImmediate(() => {
+function reclaimAfter(delay: number): void {
+  reclaimStep ??= setTimeout(() => {
     reclaimStep = undefined;
     try {
-      if (database.reclaim()) reclaimSoon();
+      const again = database.reclaim();
+      if (again !== 'done') reclaimAfter(again === 'now' ? 0 : RECLAIM_DELAY);
     } catch {
       // Free pages are still reused. A disk or file at fault fails the next write too, which reports it.
     }
-  });
+  }, delay);
 }
 
 function answer([name, ...args]: Call): Answer {
