@@ -18,6 +18,9 @@ function durationFrom(least: number): z.ZodType<number, unknown> {
 export const duration: z.ZodType<number, unknown> = durationFrom(0);
 export const positiveDuration: z.ZodType<number, unknown> = durationFrom(1);
 
+/** Never rounded to a larger unit, so that a message shows the limit that was set. */
 export function formatDuration(milliseconds: number): string {
-  return ms(Math.round(milliseconds));
+  const whole = Math.round(milliseconds);
+  const short = ms(whole);
+  return ms(short as ms.StringValue) === whole ? short : `${whole / 1000}s`;
 }

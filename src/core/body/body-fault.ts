@@ -8,6 +8,9 @@ export class BodyFault extends Error {
   }
 }
 
+/** A body that was given up on once it was sure to pass its size limit. */
+export class BodyOverflow extends Error {}
+
 export function within(key: PropertyKey, error: unknown): unknown {
   if (error instanceof BodyFault) error.path.unshift(key);
   return error;

@@ -2,7 +2,7 @@ import { z } from 'zod';
 import { BeanpostError } from '../errors.js';
 import { describeError } from '../failure.js';
 import { type EncodedBody, type Payload, payloadBytes, payloadSize } from '../message.js';
-import { BodyFault } from './body-fault.js';
+import { BodyFault, BodyOverflow } from './body-fault.js';
 import { type BodyKind, BYTES_TYPE, type Codec, decodeAs, JSON_TYPE, kindOf, ownPayload, TEXT_TYPE } from './codec.js';
 import { assertRoundTrip, isPlainJson, parseJson, stringifyExactly } from './json.js';
 import { expectedKind, hasDatesOrBigints, revive, wireValue } from './schema-shape.js';
@@ -33,18 +33,21 @@ export class BodyFormat {
     try {
       value = this.validate(input);
       const wire = wireValue(this.schema, input, value);
-      if (this.codec) {
+      if (wire === undefined) {
+        payload = '';
+        contentType = JSON_TYPE;
+      } else if (this.codec) {
         payload = ownPayload(this.codec.encode(wire));
         contentType = this.codec.contentType;
       } else if (typeof wire === 'string' || wire instanceof Uint8Array) {
         payload = ownPayload(wire);
         contentType = typeof wire === 'string' ? TEXT_TYPE : BYTES_TYPE;
       } else {
-        payload = wire === undefined ? '' : this.toJson(wire);
+        payload = this.toJson(wire);
         contentType = JSON_TYPE;
       }
     } catch (error) {
-      throw this.invalid(error);
+      throw error instanceof BodyOverflow ? this.tooLarge() : this.invalid(this.locate(error, input));
     }
     const size = payloadSize(payload);
     if (size > this.maxSize) throw this.tooLarge(size);
@@ -71,6 +74,8 @@ export class BodyFormat {
   }
 
   private read(body: EncodedBody): unknown {
+    // No body at all, as in the reply of a handler that returns nothing, is not for a codec to read.
+    if (body.payload.length === 0 && body.contentType === JSON_TYPE) return undefined;
     if (this.codec) return this.codec.decode(payloadBytes(body.payload), body.contentType);
     const kind = this.kindFor(body.contentType);
     if (kind === undefined) return revive(this.schema, decodeUnlabelled(body));
@@ -84,7 +89,7 @@ export class BodyFormat {
   }
 
   private toJson(wire: unknown): string {
-    const plain = isPlainJson(wire);
+    const plain = isPlainJson(wire, this.maxSize);
     const text = plain ? JSON.stringify(wire) : stringifyExactly(wire);
     if (!plain || (this.schema && hasDatesOrBigints(this.schema))) {
       assertRoundTrip(wire, revive(this.schema, parseJson(text)));
@@ -97,6 +102,16 @@ export class BodyFormat {
     const result = z.safeParse(this.schema, value);
     if (result.success) return result.data;
     throw result.error;
+  }
+
+  /** A recursive schema can follow a circular or very deep body until the stack ends, which names no field. */
+  private locate(error: unknown, input: unknown): unknown {
+    try {
+      if (error instanceof RangeError && error.message.includes('call stack')) isPlainJson(input, this.maxSize);
+    } catch (fault) {
+      if (fault instanceof BodyFault) return fault;
+    }
+    return error;
   }
 
   private invalid(cause: unknown): BeanpostError {
@@ -116,10 +131,11 @@ export class BodyFormat {
     return z.core.toDotPath([this.role, ...path.slice(0, PATH_SHOWN)]) + (path.length > PATH_SHOWN ? '…' : '');
   }
 
-  private tooLarge(size: number): BeanpostError {
+  private tooLarge(size?: number): BeanpostError {
+    const subject = size === undefined ? `the ${this.role}` : `a ${this.role} of ${size} bytes`;
     return new BeanpostError(
       'MESSAGE_TOO_LARGE',
-      `${this.owner}: a ${this.role} of ${size} bytes is over the limit of ${this.maxSize}. Send a reference to the data, or raise "maxBodySize".`,
+      `${this.owner}: ${subject} is over the limit of ${this.maxSize} bytes. Send a reference to the data, or raise "maxBodySize".`,
     );
   }
 }

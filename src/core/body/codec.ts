@@ -19,7 +19,10 @@ export type BodyKind = 'json' | 'text' | 'bytes';
 
 /** A copy that the sender can no longer change. */
 export function ownPayload(payload: Payload): Payload {
-  if (typeof payload !== 'string') return new Uint8Array(payload);
+  if (payload instanceof Uint8Array) return new Uint8Array(payload);
+  if (typeof payload !== 'string') {
+    throw new BodyFault(`was not encoded: its codec's encode() must return a string or a Uint8Array, without awaiting`);
+  }
   if (!payload.isWellFormed()) throw new BodyFault('has half of a surrogate pair, which UTF-8 cannot carry');
   return payload;
 }

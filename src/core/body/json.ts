@@ -1,5 +1,5 @@
 import { LIMITS } from '../limits.js';
-import { BodyFault, within } from './body-fault.js';
+import { BodyFault, BodyOverflow, within } from './body-fault.js';
 
 export type JsonObject = Record<string, unknown>;
 
@@ -8,6 +8,11 @@ export function isPlainObject(value: unknown): value is JsonObject {
   const prototype = Object.getPrototypeOf(value);
   // The last test accepts objects from another realm, such as a test runner's sandbox.
   return prototype === Object.prototype || prototype === null || Object.getPrototypeOf(prototype) === null;
+}
+
+/** Of all prototypes only `Array.prototype`, from any realm, is itself an array. */
+function isPlainArray(value: unknown): value is unknown[] {
+  return Array.isArray(value) && Array.isArray(Object.getPrototypeOf(value));
 }
 
 /** An empty text is `undefined`, which is how a handler that returns nothing replies. */
@@ -22,7 +27,18 @@ export function parseJson(text: string): unknown {
 }
 
 /** Throws on what JSON can never carry. Returns whether `JSON.stringify` alone writes the value exactly. */
-export function isPlainJson(value: unknown, depth: number = 0): boolean {
+export function isPlainJson(value: unknown, maxSize: number): boolean {
+  return isPlainValue(value, 0, { left: maxSize });
+}
+
+/** Counts down by no more than a value's size. Shared references can make a small value huge once it is written. */
+interface Room {
+  left: number;
+}
+
+function isPlainValue(value: unknown, depth: number, room: Room): boolean {
+  room.left -= typeof value === 'string' ? value.length + 1 : 1;
+  if (room.left < 0) throw new BodyOverflow();
   switch (typeof value) {
     case 'string':
     case 'boolean':
@@ -33,13 +49,13 @@ export function isPlainJson(value: unknown, depth: number = 0): boolean {
     case 'bigint':
       return false;
     case 'object':
-      return value === null || isPlainContainer(value, depth);
+      return value === null || isPlainContainer(value, depth, room);
     default:
       throw new BodyFault(`is ${value === undefined ? 'undefined' : `a ${typeof value}`}, which JSON cannot carry`);
   }
 }
 
-function isPlainContainer(value: object, depth: number): boolean {
+function isPlainContainer(value: object, depth: number, room: Room): boolean {
   if (depth >= LIMITS.bodyDepth) throw new BodyFault(`is circular, or nested more than ${LIMITS.bodyDepth} deep`);
   let plain = true;
   let key: string | number = 0;
@@ -47,15 +63,15 @@ function isPlainContainer(value: object, depth: number): boolean {
     if (Number.isNaN(value.getTime())) throw new BodyFault('is an invalid Date');
     return false;
   }
-  if (!Array.isArray(value) && !isPlainObject(value)) {
+  if (!isPlainArray(value) && !isPlainObject(value)) {
     const type = value.constructor?.name ?? 'object';
     throw new BodyFault(`is a ${type}, which JSON would change; convert it to plain data, or use a codec`);
   }
   try {
     if (Array.isArray(value)) {
-      for (; key < value.length; key++) plain = isPlainJson(value[key], depth + 1) && plain;
+      for (; key < value.length; key++) plain = isPlainValue(value[key], depth + 1, room) && plain;
     } else {
-      for (key in value) plain = (value[key] === undefined || isPlainJson(value[key], depth + 1)) && plain;
+      for (key in value) plain = (value[key] === undefined || isPlainValue(value[key], depth + 1, room)) && plain;
     }
   } catch (error) {
     throw within(key, error);
@@ -67,13 +83,17 @@ function isPlainContainer(value: object, depth: number): boolean {
 export function stringifyExactly(value: unknown): string {
   if (typeof value === 'bigint') return `"${value}"`;
   if (Object.is(value, -0)) return '-0';
-  if (Array.isArray(value)) return `[${value.map(stringifyExactly).join(',')}]`;
-  if (!isPlainObject(value)) return JSON.stringify(value);
+  // Only concatenation is used, since `join` and `slice` would copy the text once for each level above it.
   let members = '';
-  for (const key in value) {
-    if (value[key] !== undefined) members += `,${JSON.stringify(key)}:${stringifyExactly(value[key])}`;
+  if (Array.isArray(value)) {
+    for (const member of value) members += (members && ',') + stringifyExactly(member);
+    return `[${members}]`;
   }
-  return `{${members.slice(1)}}`;
+  if (!isPlainObject(value)) return JSON.stringify(value);
+  for (const key in value) {
+    if (value[key] !== undefined) members += `${members && ','}${JSON.stringify(key)}:${stringifyExactly(value[key])}`;
+  }
+  return `{${members}}`;
 }
 
 /** Throws at the first field that would not arrive as it was sent. */

@@ -68,8 +68,46 @@ function takesAnyKey(def: Definition): boolean {
   return def.type === 'record' || (def.type === 'object' && def.catchall !== undefined);
 }
 
+/** Its output can be a value that it would not accept from JSON: an unchecked default, or a required `undefined`. */
+function mayRefuseOwnOutput(def: Definition): boolean {
+  return ['default', 'any', 'unknown', 'undefined', 'void', 'custom'].includes(def.type);
+}
+
 const hasTransforms = anywhere(transforms);
-const needsInput = anywhere((def) => transforms(def) || takesAnyKey(def));
+const needsInput = anywhere((def) => transforms(def) || takesAnyKey(def) || mayRefuseOwnOutput(def));
+
+function isRequired(member: Schema | undefined): boolean {
+  return member !== undefined && member._zod.optin === undefined;
+}
+
+const SCALARS = new Set(['string', 'number', 'boolean', 'null', 'undefined', 'literal', 'enum', 'date', 'bigint']);
+
+/** False only if the value is sure to fail. It looks one level down, so that a nested union is not parsed again. */
+function mayAccept(schema: Schema, value: object): boolean {
+  const def = definition(schema);
+  if (def.type === 'catch') return true;
+  const inner = wrapped(schema);
+  if (inner) return mayAccept(inner, value);
+  if (def.type === 'union') return def.options.some((option) => mayAccept(option, value));
+  if (def.type === 'array' || def.type === 'tuple') return Array.isArray(value);
+  if (def.type === 'record') return !Array.isArray(value);
+  if (def.type !== 'object') return !SCALARS.has(def.type) || coerces(def);
+  if (Array.isArray(value)) return false;
+  return Object.entries(def.shape).every(([key, member]) => {
+    if (!(key in value)) return !isRequired(member);
+    const tag = (value as JsonObject)[key];
+    const isTag = typeof tag !== 'object' && ['literal', 'enum'].includes(definition(member).type);
+    return !isTag || member._zod.values?.has(tag as z.core.util.Primitive) !== false;
+  });
+}
+
+function coerces(def: Definition): boolean {
+  return 'coerce' in def && def.coerce === true;
+}
+
+function candidates(options: readonly Schema[], value: unknown): readonly Schema[] {
+  return Array.isArray(value) || isPlainObject(value) ? options.filter((option) => mayAccept(option, value)) : options;
+}
 
 /**
  * The value to send. It is the schema's output, so that defaults are fixed and unknown keys stay behind, except under a
@@ -79,13 +117,14 @@ export function wireValue(schema: Schema | undefined, input: unknown, output: un
   if (!schema || !needsInput(schema)) return output;
   const def = definition(schema);
   if (transforms(def) || def.type === 'intersection') return input;
-  if (input === undefined || def.type === 'catch') return hasTransforms(schema) ? input : output;
+  // A default is never checked, so one that fails its own schema is left for the receiver to fill in.
+  if (input === undefined) return hasTransforms(schema) || !z.safeParse(schema, output).success ? input : output;
+  if (typeof input !== 'object' && !hasTransforms(schema)) return output;
+  if (def.type === 'catch') return hasTransforms(schema) ? input : output;
   if (def.type === 'union') {
-    return wireValue(
-      def.options.find((option) => z.safeParse(option, input).success),
-      input,
-      output,
-    );
+    const options = candidates(def.options, input);
+    const chosen = options.find((option) => option === options.at(-1) || z.safeParse(option, input).success);
+    return wireValue(chosen, input, output);
   }
   const inner = wrapped(schema);
   if (inner) return wireValue(inner, input, output);
@@ -94,7 +133,14 @@ export function wireValue(schema: Schema | undefined, input: unknown, output: un
     throw new BodyFault('has a name that schemas drop; rename it', ['__proto__']);
   }
   if (def.type === 'record' && hasTransforms(def.keyType)) return input;
-  return mapMembers(output, (member, key) => wireValue(memberSchema(def, key), (input as JsonObject)[key], member));
+  return mapMembers(output, (member, key) => {
+    const part = memberSchema(def, key);
+    const wire = wireValue(part, (input as JsonObject)[key], member);
+    if (wire === undefined && def.type === 'object' && Object.hasOwn(def.shape, key) && isRequired(part)) {
+      throw new BodyFault('is undefined and would arrive missing; in the schema, make it optional');
+    }
+    return wire;
+  });
 }
 
 /** Turns the strings of parsed JSON back into dates and bigints, where the schema asks for those. */
@@ -105,9 +151,10 @@ export function revive(schema: Schema | undefined, value: unknown): unknown {
   if (def.type === 'bigint') return toBigint(value);
   if (def.type === 'intersection') return revive(def.right, revive(def.left, value));
   if (def.type === 'union') {
-    for (const option of def.options) {
+    const options = candidates(def.options, value);
+    for (const option of options) {
       const revived = revive(option, value);
-      if (z.safeParse(option, revived).success) return revived;
+      if (options.length === 1 || z.safeParse(option, revived).success) return revived;
     }
     return value;
   }
@@ -125,6 +172,8 @@ export function expectedKind(schema: Schema): BodyKind | undefined {
     return kinds.size === 1 ? ([...kinds][0] ?? undefined) : undefined;
   }
   if (['string', 'template_literal'].includes(def.type)) return 'text';
+  if (schema._zod.bag.Class === Uint8Array || schema._zod.bag.Class === Buffer) return 'bytes';
+  if (coerces(def)) return undefined;
   return ['object', 'array', 'tuple', 'record', 'number', 'boolean'].includes(def.type) ? 'json' : undefined;
 }
 
@@ -150,8 +199,9 @@ const ISO_DATE_TIME = z.regexes.datetime({ offset: true });
 /** A time without an offset is left as text, and so fails the schema, rather than be read in this host's zone. */
 function toDate(value: unknown): unknown {
   if (typeof value !== 'string') return value;
-  const date = new Date(value);
-  return ISO_DATE_TIME.test(value) || z.regexes.date.test(value) || date.toJSON() === value ? date : value;
+  const text = value.replace(' ', 'T'); // RFC 3339 allows the space, and Python and SQL write it.
+  const date = new Date(text);
+  return ISO_DATE_TIME.test(text) || z.regexes.date.test(text) || date.toJSON() === text ? date : value;
 }
 
 function toBigint(value: unknown): unknown {
