@@ -168,7 +168,9 @@ async function joinTransaction<T>(
   work: (scope: Scope) => T | Promise<T>,
 ): Promise<T> {
   try {
-    return await scope.run(work, scope);
+    // Entering a scope that is already current would hide the scopes that other apps have begun inside it.
+    const isCurrent = findScope((other) => other.owner === scope.owner) === scope;
+    return await (isCurrent ? work(scope) : scope.run(work, scope));
   } catch (error) {
     transaction.setRollbackOnly(error); // Its sends cannot be told from the rest, so none may leave.
     throw error;
