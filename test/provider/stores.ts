@@ -1,0 +1,27 @@
+import { MemoryStore } from '../../src/provider/built-in/memory-store.js';
+import { SqliteStore } from '../../src/provider/built-in/sqlite/sqlite-store.js';
+import type { Store } from '../../src/provider/built-in/store.js';
+import { tempFolder } from '../support/folders.js';
+
+export interface StoreUnderTest {
+  readonly name: string;
+  /** Makes empty storage for one test. Each call of the result is a store on it, as after a restart. */
+  setUp(): () => Store;
+}
+
+export const memoryStore: StoreUnderTest = {
+  name: 'memory',
+  setUp() {
+    const store = new MemoryStore();
+    return () => store;
+  },
+};
+
+export const sqliteIn = (folder: string): StoreUnderTest => ({
+  name: 'SQLite',
+  setUp: () => () => new SqliteStore(folder),
+});
+
+export const sqliteStore: StoreUnderTest = { name: 'SQLite', setUp: () => sqliteIn(tempFolder()).setUp() };
+
+export const stores = [memoryStore, sqliteStore];
