@@ -42,7 +42,7 @@ export function defineBean(entry: BeanEntry): BeanDefinition {
   if ('inject' in overrides)
     throw invalidOption(owner, '"inject" cannot be overridden; rebind the service in your container');
   const destination = definitionOf(owner, declaration.destination);
-  const options = parseOptions(owner, beanOptions, override(declaration.options ?? {}, overrides));
+  const options = parseOptions(owner, beanOptions, override(declaration.options, overrides));
   const source = sourceOf(owner, destination, options);
   const errorsTo = errorPolicy(source, options.errorDestination ?? destination.errorsTo);
   refuseParkingLoop(owner, 'errorDestination', errorsTo, destination.name);
@@ -51,9 +51,10 @@ export function defineBean(entry: BeanEntry): BeanDefinition {
 
 /** Groups such as `redelivery` merge, and an `undefined`, as from a missing setting, overrides nothing. */
 function override(declared: unknown, overrides: unknown): unknown {
-  if (!isPlainObject(declared) || !isPlainObject(overrides)) return overrides === undefined ? declared : overrides;
-  const merged = { ...declared };
-  for (const [key, value] of Object.entries(overrides)) merged[key] = override(declared[key], value);
+  if (!isPlainObject(overrides)) return overrides === undefined ? declared : overrides;
+  if (declared !== undefined && typeof declared !== 'object') return declared; // For the check to refuse.
+  const merged: Record<string, unknown> = { ...declared };
+  for (const [key, value] of Object.entries(overrides)) merged[key] = override(merged[key], value);
   return merged;
 }
 

@@ -1,21 +1,31 @@
 import 'reflect-metadata';
-import { inject, injectFromBase, type Newable, postConstruct, preDestroy, type ServiceIdentifier } from 'inversify';
+import { types } from 'node:util';
+import { inject, type Newable, postConstruct, preDestroy, type ServiceIdentifier } from 'inversify';
 import { BeanpostError } from '../core/errors.js';
 
-/** The constructor arguments that an `inject` list gives. A string or symbol could give anything, so it fits any type. */
+/** The constructor arguments that an `inject` list gives. */
 export type Injected<Ids extends readonly ServiceIdentifier[]> = {
-  -readonly [Index in keyof Ids]: Ids[Index] extends abstract new (
-    ...args: never[]
-  ) => infer Instance
-    ? Instance
-    : never;
+  -readonly [Index in keyof Ids]: InstanceFor<Ids[Index]>;
 };
+
+/** A string or symbol could give anything, and so could a missing list (`never`), so they fit any parameter. */
+type InstanceFor<Id> = Id extends abstract new (...args: never[]) => infer Instance ? Instance : never;
+
+interface Injection {
+  readonly value?: ServiceIdentifier;
+  /** Absent only for `@unmanaged`. */
+  readonly tags?: unknown;
+}
 
 /** What inversify records of a class. It has no public reader, so a test pins this key and shape. */
 interface ClassMetadata {
-  readonly constructorArguments: readonly ({ readonly value?: ServiceIdentifier } | undefined)[];
-  readonly lifecycle: { readonly preDestroyMethodNames: ReadonlySet<string | symbol> };
+  readonly constructorArguments: readonly (Injection | undefined)[];
+  readonly properties: ReadonlyMap<string | symbol, Injection>;
+  readonly lifecycle: Readonly<Record<`${'postConstruct' | 'preDestroy'}MethodNames`, ReadonlySet<string | symbol>>>;
 }
+
+export const INJECT_LIST_FIX =
+  'List the dependencies as { inject: [...] } in its @MessageDriven or @Service; { inject: [] } passes nothing.';
 
 const METADATA_KEY = '@inversifyjs/core/classMetadataReflectKey';
 /** What the compiler emits for an interface or a primitive, which says nothing of what to inject. */
@@ -46,24 +56,54 @@ export function prepareClass(type: Newable): void {
   const listed = injectLists.get(type);
   const emitted: readonly ServiceIdentifier[] = Reflect.getOwnMetadata('design:paramtypes', type) ?? [];
   for (const [index, id] of (listed ?? emitted).entries()) {
-    const known = metadataOf(type)?.constructorArguments[index]?.value !== undefined;
+    const given = metadataOf(type)?.constructorArguments[index];
+    const known = given !== undefined && (given.value !== undefined || given.tags === undefined);
     if (listed || !(known || VAGUE_TYPES.includes(id))) inject(id)(type, undefined, index);
   }
   const parent = parentOf(type);
   if (parent) {
     prepareClass(parent);
-    injectFromBase({ extendConstructorArguments: !hasOwnConstructor(type) })(type);
+    inherit(type, parent);
   }
   for (const [name, decorator] of [
     ['postConstruct', postConstruct],
     ['preDestroy', preDestroy],
   ] as const) {
-    const names = (metadataOf(type)?.lifecycle as Record<string, ReadonlySet<unknown>> | undefined)?.[
-      `${name}MethodNames`
-    ];
+    const names = metadataOf(type)?.lifecycle[`${name}MethodNames`];
     if (typeof type.prototype[name] === 'function' && !names?.has(name)) decorator()(type.prototype, name, {});
   }
   prepared.add(type);
+}
+
+/** Inversify's `injectFromBase` refuses a base that could not be built by itself, as most cannot. */
+function inherit(type: Newable, parent: Newable): void {
+  const base = metadataOf(parent);
+  if (!base) return;
+  const own = metadataOf(type);
+  const hooks = (key: keyof ClassMetadata['lifecycle']): Set<string | symbol> =>
+    new Set([...base.lifecycle[key], ...(own?.lifecycle[key] ?? [])]);
+  const merged: ClassMetadata = {
+    ...own,
+    constructorArguments: [...((hasOwnConstructor(type) ? own : base)?.constructorArguments ?? [])],
+    properties: new Map([...base.properties, ...(own?.properties ?? [])]),
+    lifecycle: {
+      postConstructMethodNames: hooks('postConstructMethodNames'),
+      preDestroyMethodNames: hooks('preDestroyMethodNames'),
+    },
+  };
+  Reflect.defineMetadata(METADATA_KEY, merged, type);
+}
+
+/** The classes that its constructor and properties ask for. */
+export function classesNeededBy(type: Newable): Newable[] {
+  const metadata = metadataOf(type);
+  const injections = metadata ? [...metadata.constructorArguments, ...metadata.properties.values()] : [];
+  return injections.map((injection) => injection?.value).filter((id): id is Newable => typeof id === 'function');
+}
+
+export function hasAsyncPostConstruct(type: Newable): boolean {
+  const names = metadataOf(type)?.lifecycle.postConstructMethodNames ?? [];
+  return [...names].some((name) => types.isAsyncFunction(type.prototype[name]));
 }
 
 function hasOwnConstructor(type: Newable): boolean {
@@ -78,7 +118,7 @@ export function assertInjectable(type: Newable): void {
   if (missing === undefined) return;
   throw new BeanpostError(
     'INVALID_BEAN',
-    `${type.name}: nothing says what to pass as constructor parameter ${missing + 1}. List the dependencies as { inject: [...] } in its @MessageDriven or @Service; { inject: [] } passes nothing.`,
+    `${type.name}: nothing says what to pass as constructor parameter ${missing + 1}. ${INJECT_LIST_FIX}`,
   );
 }
 

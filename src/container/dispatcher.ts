@@ -51,6 +51,7 @@ export class Dispatcher {
   private suspect: Delivery | undefined;
   private runningAlone = false;
   private setbacks = 0;
+  /** After a setback, holds back new instances and suspects. The instances that exist go on working. */
   private pause: Timer | undefined;
 
   constructor(
@@ -75,7 +76,7 @@ export class Dispatcher {
 
   /** Makes the first instance, which proves that the bean's dependencies are ready. */
   async prepare(): Promise<void> {
-    this.pool.giveBack(await this.pool.create());
+    if (this.state === 'starting') this.pool.giveBack(await this.pool.create());
   }
 
   async connect(): Promise<void> {
@@ -130,7 +131,8 @@ export class Dispatcher {
   };
 
   private mayStart(): boolean {
-    if (this.active >= this.pool.concurrency || this.runningAlone || this.pause) return false;
+    if (this.active >= this.pool.concurrency || this.runningAlone) return false;
+    if (this.pause && !this.pool.hasIdle) return false;
     if (this.settling >= MAX_SETTLING || this.settlingBytes >= MAX_SETTLING_BYTES) return false;
     if (this.runner.stuckCount >= MAX_STUCK) return false;
     const wanted = this.state === 'running' || (this.state === 'stopping' && this.isAwaitedBy(isRunning));
@@ -148,7 +150,7 @@ export class Dispatcher {
     } else if (!delivery.interrupted) {
       this.active++;
       detached(() => this.handle(delivery));
-    } else if (this.active === 0 && (this.isAwaitedBy(isRunningAlone) || this.parts.quarantine.tryEnter(this.pump))) {
+    } else if (this.tryRunAlone()) {
       this.active++;
       this.runningAlone = true;
       detached(() => void this.handleAlone(delivery));
@@ -156,6 +158,11 @@ export class Dispatcher {
       this.suspect = delivery;
     }
     return this.suspect === undefined;
+  }
+
+  private tryRunAlone(): boolean {
+    if (this.active > 0 || this.pause) return false;
+    return this.isAwaitedBy(isRunningAlone) || this.parts.quarantine.tryEnter(this.pump);
   }
 
   private handle(delivery: Delivery): void {
@@ -195,7 +202,7 @@ export class Dispatcher {
     else this.handle(delivery);
   }
 
-  /** For a fault that is not the message's: it goes back uncharged, and the bean waits before taking another. */
+  /** For a fault that is not the message's: it goes back uncharged, and the bean waits before trying that again. */
   private setBack(delivery: Delivery, error: unknown, message: string): void {
     if (this.state !== 'stopped' && !this.pause) {
       this.log.error({ error: describeError(error) }, message);

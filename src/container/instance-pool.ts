@@ -49,6 +49,10 @@ export class InstancePool {
     while (this.size > limit && this.idle.length > 0) this.discard(this.idle.shift() as Instance);
   }
 
+  get hasIdle(): boolean {
+    return this.idle.length > 0;
+  }
+
   takeIdle(): Instance | undefined {
     return this.idle.pop();
   }

@@ -8,10 +8,18 @@ import type { BeanDefinition } from './bean-definition.js';
 import { runPreDestroy } from './class-metadata.js';
 import type { Instance } from './instance-pool.js';
 
+/** One message's instance of a class with scope 'message'. */
+interface MessageService {
+  readonly type: Newable;
+  readonly instance: object;
+  /** Higher than that of each service that it depends on. */
+  readonly rank: number;
+  disposed: boolean;
+}
+
 /** One run of a handler. */
 export class Invocation extends Scope {
-  /** The services with scope 'message' that this run has used, in the order they were made. */
-  services: Map<Newable, object> | undefined;
+  services: Map<Newable, MessageService> | undefined;
   /** On the elapsed clock. */
   startedAt = 0;
   private ownLog: Logger | undefined;
@@ -33,14 +41,24 @@ export class Invocation extends Scope {
     return this.ownLog;
   }
 
-  /** Disposes of every one, newest first, and then throws the first error, if any. */
+  /** Disposes of every one, each before those that it depends on, and then throws the first error, if any. */
   async disposeServices(): Promise<void> {
     const errors: unknown[] = [];
-    for (const [type, service] of [...(this.services ?? [])].reverse()) {
-      await this.run(runPreDestroy, type, service).catch((error: unknown) => errors.push(error));
+    // Chosen one at a time, since a preDestroy may be the first to use another service.
+    for (let next = this.nextToDispose(); next; next = this.nextToDispose()) {
+      next.disposed = true;
+      await this.run(runPreDestroy, next.type, next.instance).catch((error: unknown) => errors.push(error));
     }
     this.services = undefined;
     if (errors.length > 0) throw errors[0];
+  }
+
+  private nextToDispose(): MessageService | undefined {
+    let next: MessageService | undefined;
+    for (const service of this.services?.values() ?? []) {
+      if (!service.disposed && (!next || service.rank > next.rank)) next = service;
+    }
+    return next;
   }
 }
 

@@ -128,7 +128,7 @@ export class Runner {
 
   /** A system error may have left the instance in any state, so it is replaced. */
   private rollBack(invocation: Invocation, error: unknown): void {
-    const business = error instanceof BusinessError;
+    const business = isBusinessError(error);
     invocation.close();
     if (business) this.pool.giveBack(invocation.instance);
     else this.pool.discard(invocation.instance);
@@ -140,6 +140,15 @@ export class Runner {
     this.pool.abandon();
     this.messaging.abort(invocation, reason);
     this.ended(settle(), 0);
+  }
+}
+
+/** Even `instanceof` can throw, as on a revoked proxy. */
+function isBusinessError(thrown: unknown): boolean {
+  try {
+    return thrown instanceof BusinessError;
+  } catch {
+    return false;
   }
 }
 

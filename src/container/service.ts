@@ -20,7 +20,7 @@ const PER_MESSAGE = Symbol.for('beanpost.perMessage');
 const GUARD = Symbol.for('beanpost.guardScope');
 let buildingForMessage = false;
 
-/** Describes a class that beans depend on. A class with no dependencies, hooks or scope needs no decorator. */
+/** Describes a class that beans depend on. A class with no dependencies or scope needs no decorator. */
 export function Service<const Ids extends readonly ServiceIdentifier[] = never[]>(
   options: ServiceOptions<Ids> = {},
 ): <Class extends new (...dependencies: Injected<Ids>) => unknown>(
