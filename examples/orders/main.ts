@@ -15,7 +15,7 @@ const logger = pino(
 );
 
 // The messages are kept in ./.beanpost. Kill this program halfway, and its next run finishes them.
-await using app = createApp({ beans: [PlaceOrder, ChargeCard, ShipOrder], logger, stopOnSignals: true });
+await using app = createApp({ beans: [PlaceOrder, ChargeCard, ShipOrder], logger });
 await app.start();
 
 const run = Date.now().toString(36).slice(-4);

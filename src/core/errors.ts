@@ -1,6 +1,5 @@
 /** Stable across releases. docs/errors.md gives the cause and the way out of each. */
 export type ErrorCode =
-  | 'ABORTED'
   | 'DELIVERY_LOST'
   | 'DESTINATION_CONFLICT'
   | 'HANDLER_TIMEOUT'

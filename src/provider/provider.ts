@@ -88,6 +88,8 @@ export interface Outgoing {
    */
   readonly role: 'send' | 'move' | 'reply';
   readonly envelope: Envelope;
+  /** What the envelope's `replyTo` names, if the sender chose it. It is declared like `to`. */
+  readonly replyTo?: DestinationSpec | undefined;
   /** The earliest delivery, in milliseconds since the epoch. */
   readonly due: number | undefined;
   /** Drop it if `to` has taken this id within its de-duplication window. */

@@ -39,7 +39,8 @@ export function composeSend(
     unitOfOrder: unitOf(destination, body.value, options.unitOfOrder),
   });
   const due = delay ? now + Math.ceil(delay) : undefined;
-  return { to: destination.spec, role: 'send', envelope, due, deduplicate: options.id !== undefined && !replyQueue };
+  const deduplicate = options.id !== undefined && !replyQueue;
+  return { to: destination.spec, role: 'send', envelope, replyTo: options.replyTo?.spec, due, deduplicate };
 }
 
 /** A reply that carries a failure has no body. */

@@ -12,7 +12,7 @@ export function isPlainObject(value: unknown): value is JsonObject {
 
 /** Of all prototypes only `Array.prototype`, from any realm, is itself an array. */
 function isPlainArray(value: unknown): value is unknown[] {
-  return Array.isArray(value) && Array.isArray(Object.getPrototypeOf(value));
+  return Array.isArray(value) && Array.isArray(Object.getPrototypeOf(value)) && !('toJSON' in value);
 }
 
 /** An empty text is `undefined`, which is how a handler that returns nothing replies. */

@@ -51,7 +51,7 @@ export class Broker implements Provider {
     const expirer = new Expirer(journal, (sends, settlements) => this.commit(sends, settlements), environment);
     const directory = new Directory(
       (spec) => new Queue(spec, journal, environment, (queue, entry) => expirer.add(queue, entry)),
-      (spec) => void journal.write((batch) => batch.destinations.push(spec)),
+      (spec) => journal.save(spec),
     );
     this.opened = { environment, journal, directory, expirer };
     this.closing = undefined;
@@ -68,7 +68,7 @@ export class Broker implements Provider {
   async declare(specs: readonly Spec[]): Promise<void> {
     const { directory, journal } = this.parts;
     for (const spec of specs) directory.declare(spec);
-    await journal.write(() => {}); // Shares the write that saves them, and so its outcome.
+    await journal.write(() => {}); // The write that saves them.
   }
 
   async consume({ name, selector }: Source, wake: () => void): Promise<Consumer> {
@@ -94,6 +94,7 @@ export class Broker implements Provider {
     try {
       const { directory, journal, environment } = this.parts;
       for (const outgoing of sends) {
+        if (outgoing.replyTo) directory.declareOnce(outgoing.replyTo);
         const target = directory.targetOf(outgoing);
         if (target) commit.send(outgoing, target);
       }

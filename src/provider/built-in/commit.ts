@@ -9,6 +9,8 @@ import type { Change } from './journal.js';
 import type { Queue } from './queue.js';
 import type { Batch, Row, RowSummary, Written } from './store.js';
 
+const ROW_OVERHEAD = 128;
+
 /** A send's copy in one queue. */
 interface Copy {
   readonly queue: Queue;
@@ -119,6 +121,6 @@ export class Commit implements Change {
     const summary = summarize(row);
     if (outgoing.role === 'send') queue.checkQuota(summary.size);
     copies.push({ queue, entry: queue.expect(row, summary, stored), row, summary });
-    if (stored || outgoing.deduplicate) this.growth = (this.growth ?? 0) + summary.size;
+    if (stored || outgoing.deduplicate) this.growth = (this.growth ?? 0) + summary.size + ROW_OVERHEAD;
   }
 }

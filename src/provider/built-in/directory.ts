@@ -101,7 +101,7 @@ export class Directory {
     return target;
   }
 
-  private declareOnce(spec: DestinationSpec): Target {
+  declareOnce(spec: DestinationSpec): Target {
     const target = this.targets.get(spec.name);
     return target?.spec.kind === spec.kind && this.declared.has(spec.name) ? target : this.declare(spec);
   }

@@ -1,4 +1,5 @@
 import type { Clock } from '../../core/clock.js';
+import type { Spec } from '../../core/destination-spec.js';
 import { detached } from '../../core/detached.js';
 import { handled } from '../../core/errors.js';
 import { Fifo } from '../../core/fifo.js';
@@ -40,6 +41,7 @@ class Group {
 /** Group commit: one write at a time, which carries every change made while the one before was under way. */
 export class Journal {
   private readonly groups = new Fifo<Group>();
+  private readonly unsaved = new Map<string, Spec>();
   private busy = false;
   private lastOutcome: Promise<void> = Promise.resolve();
 
@@ -60,6 +62,11 @@ export class Journal {
     if (change.growth === undefined) return group.others.promise;
     group.bytes += change.growth;
     return group.growing.promise;
+  }
+
+  /** Goes with every write from the next on, until one succeeds, so that no row is stored before its destination. */
+  save(spec: Spec): void {
+    this.unsaved.set(spec.name, spec);
   }
 
   /** For a write that nothing in memory waits on. */
@@ -117,9 +124,16 @@ export class Journal {
 
   private async attempt(changes: readonly Change[]): Promise<Written | Error> {
     const batch = new Batch(this.clock.now());
-    for (const change of changes) change.writeTo(batch);
+    for (const change of changes) {
+      change.writeTo(batch);
+      batch.growth += change.growth ?? 0;
+    }
+    const specs = [...this.unsaved.values()];
+    for (const spec of specs) batch.destinations.push(spec);
     try {
-      return batch.isEmpty ? NOTHING_WRITTEN : await this.store.write(batch);
+      const written = batch.isEmpty ? NOTHING_WRITTEN : await this.store.write(batch);
+      for (const spec of specs) if (this.unsaved.get(spec.name) === spec) this.unsaved.delete(spec.name);
+      return written;
     } catch (error) {
       return error instanceof Error ? error : new Error(String(error));
     }

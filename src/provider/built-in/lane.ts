@@ -40,12 +40,12 @@ export class Lane {
   take(wake: () => void): Entry | undefined {
     this.refill();
     const next = this.near.peek();
+    this.awaitedBody = false;
     if (next?.row) return this.near.pop();
     if (next) {
       this.window.load(next);
       this.window.noteStarved();
     }
-    this.awaitedBody = false;
     this.sleepers.add(wake);
     return undefined;
   }

@@ -61,6 +61,9 @@ export class Batch {
   readonly claim: number[] = [];
   readonly remove: number[] = [];
 
+  /** Roughly the bytes that new messages take. A store that is short of space may refuse a batch that has any. */
+  growth = 0;
+
   constructor(readonly now: number) {}
 
   get isEmpty(): boolean {

@@ -1,23 +1,23 @@
 import type Sqlite from 'better-sqlite3';
 import { type Cells, READ_COLUMNS, SUMMARY_COLUMNS, WRITTEN_COLUMNS } from './columns.js';
+import { DiskSpace } from './disk-space.js';
 import type { WireBatch, WireWritten } from './protocol.js';
 
 const WIDTH = WRITTEN_COLUMNS.length;
 /** A statement costs about as much to call as a row does to write, so rows go in several at a time. */
 const ROWS_PER_INSERT = [32, 8, 1];
-const FREE_PAGES_KEPT = 2048;
-const PAGES_PER_RECLAIM = 1024;
 
 /** The store's SQL. It runs on the worker thread. */
 export class Database {
   readonly write: (batch: WireBatch) => WireWritten;
+  readonly space: DiskSpace;
   private readonly sql: ReturnType<typeof prepare>;
-  private reclaiming = false;
-  private lastLive = 0;
 
   constructor(private readonly db: Sqlite.Database) {
     this.sql = prepare(db);
-    this.write = db.transaction((batch: WireBatch) => this.apply(batch));
+    this.space = new DiskSpace(db);
+    const transact = db.transaction((batch: WireBatch) => this.apply(batch));
+    this.write = (batch) => this.space.guard(batch.growth, () => transact(batch));
   }
 
   destinations(): string[] {
@@ -34,27 +34,6 @@ export class Database {
     return cells;
   }
 
-  /**
-   * Gives some free pages back to the file system, and returns how soon to be called again. Each step may move live
-   * pages, so it starts only once most of the file is free, and not while what is left is about to go as well.
-   */
-  reclaim(): 'now' | 'later' | 'done' {
-    const free = this.sql.freePages.get() as number;
-    const live = (this.sql.pages.get() as number) - free;
-    const draining = live < this.lastLive * 0.9;
-    this.lastLive = live;
-    if (free <= FREE_PAGES_KEPT) {
-      if (this.reclaiming) this.db.pragma('wal_checkpoint(PASSIVE)'); // The file shrinks only at a checkpoint.
-      this.reclaiming = false;
-      return 'done';
-    }
-    if (!this.reclaiming && free < live * 3) return 'done';
-    if (!this.reclaiming && draining && live > FREE_PAGES_KEPT) return 'later';
-    this.reclaiming = true;
-    this.db.exec(`PRAGMA incremental_vacuum(${PAGES_PER_RECLAIM})`);
-    return 'now';
-  }
-
   close(): void {
     this.db.close();
   }
@@ -62,8 +41,8 @@ export class Database {
   private apply(batch: WireBatch): WireWritten {
     const { sql } = this;
     for (const destination of batch.destinations) sql.saveDestination.run(destination);
-    const duplicates = this.admitOnce(batch);
     this.insert(batch.put);
+    const duplicates = this.insertOnce(batch);
     forEachRun(batch.putClaimed, (first, last) => sql.claim.run(first, last));
     forEachRun(batch.unclaim, (first, last) => sql.unclaim.run(first, last));
     forEachRun(batch.claim, (first, last) => sql.claim.run(first, last));
@@ -75,15 +54,16 @@ export class Database {
     return { duplicates, claimed };
   }
 
-  /** Adds the rows of each new key to `put`. */
-  private admitOnce({ once, onceRows, put, now }: WireBatch): boolean[] {
+  private insertOnce({ once, onceRows, now }: WireBatch): boolean[] {
+    const admitted: Cells = [];
     const duplicates: boolean[] = [];
     for (let at = 0, cell = 0; at < once.length; at += 3) {
       const duplicate = this.sql.remember.run(once[at], once[at + 1], now).changes === 0;
       const end = cell + (once[at + 2] as number) * WIDTH;
-      for (; cell < end; cell++) if (!duplicate) put.push(onceRows[cell] ?? null);
+      for (; cell < end; cell++) if (!duplicate) admitted.push(onceRows[cell] ?? null);
       duplicates.push(duplicate);
     }
+    this.insert(admitted);
     if (duplicates.length > 0) this.sql.forget.run(now, duplicates.length * 2);
     return duplicates;
   }
@@ -113,8 +93,6 @@ function prepare(db: Sqlite.Database) {
       'INSERT INTO sent_ids (key, until) VALUES (?, ?) ON CONFLICT DO UPDATE SET until = excluded.until WHERE until <= ?',
     ),
     forget: db.prepare('DELETE FROM sent_ids WHERE key IN (SELECT key FROM sent_ids WHERE until <= ? LIMIT ?)'),
-    freePages: db.prepare('PRAGMA freelist_count').pluck(),
-    pages: db.prepare('PRAGMA page_count').pluck(),
   };
 }
 

@@ -3,6 +3,7 @@ import type { Cells } from './columns.js';
 /** A `Batch`, as it crosses to the worker. */
 export interface WireBatch {
   readonly now: number;
+  readonly growth: number;
   /** Each as its name and its JSON. */
   readonly destinations: [string, string][];
   readonly put: Cells;

@@ -1,10 +1,12 @@
-import { mkdirSync } from 'node:fs';
+import { mkdirSync, statSync } from 'node:fs';
 import { join } from 'node:path';
 import Sqlite from 'better-sqlite3';
 
 /** "bean" in ASCII. */
 const APPLICATION_ID = 0x6265616e;
 const FORMAT_VERSION = 1;
+/** SQLite's default. */
+export const PAGE_SIZE = 4096;
 /** Long enough for a process that is being replaced to finish exiting. */
 const LOCK_WAIT = 1_000;
 
@@ -36,7 +38,9 @@ const TABLES = `
 /** Opens or creates the store's file and takes its lock, which the system drops if the process dies. */
 export function openFile(directory: string): Sqlite.Database {
   mkdirSync(directory, { recursive: true, mode: 0o700 });
-  const db = new Sqlite(join(directory, 'beanpost.db'), { timeout: LOCK_WAIT });
+  const file = join(directory, 'beanpost.db');
+  checkLength(file);
+  const db = new Sqlite(file, { timeout: LOCK_WAIT });
   try {
     db.pragma('locking_mode = EXCLUSIVE');
     const isNew = checkFormat(db); // Before any write, so that a file we refuse stays as it was.
@@ -51,6 +55,14 @@ export function openFile(directory: string): Sqlite.Database {
   } catch (error) {
     db.close();
     throw error;
+  }
+}
+
+/** SQLite would read a file that ends inside a page as if the rest were zeros, and delete the log of an empty one. */
+function checkLength(file: string): void {
+  const [main = 0, log = 0] = [file, `${file}-wal`].map((path) => statSync(path, { throwIfNoEntry: false })?.size);
+  if (log > 0 ? main === 0 : main % PAGE_SIZE !== 0) {
+    throw Object.assign(new Error('the file was cut short, or is not a store'), { code: 'SQLITE_CORRUPT' });
   }
 }
 

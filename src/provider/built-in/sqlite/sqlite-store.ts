@@ -52,7 +52,7 @@ export class SqliteStore implements Store {
   }
 
   async write(batch: Batch): Promise<Written> {
-    const { now, claim, remove } = batch;
+    const { now, growth, claim, remove } = batch;
     const put: Cells = [];
     const once: Cells = [];
     const onceRows: Cells = [];
@@ -72,6 +72,7 @@ export class SqliteStore implements Store {
     const destinations = batch.destinations.map((spec): [string, string] => [spec.name, JSON.stringify(spec)]);
     const written = await this.call('write', {
       now,
+      growth,
       destinations,
       put,
       once,

@@ -33,7 +33,7 @@ function reclaimAfter(delay: number): void {
   reclaimStep ??= setTimeout(() => {
     reclaimStep = undefined;
     try {
-      const again = database.reclaim();
+      const again = database.space.reclaim();
       if (again !== 'done') reclaimAfter(again === 'now' ? 0 : RECLAIM_DELAY);
     } catch {
       // Free pages are still reused. A disk or file at fault fails the next write too, which reports it.
