@@ -45,6 +45,12 @@ export class Deadlines<T> {
     return true;
   }
 
+  find(matches: (item: T) => boolean): Watch<T> | undefined {
+    let watch = this.oldest;
+    while (watch && !matches(watch.item)) watch = watch.newer;
+    return watch;
+  }
+
   /** Oldest first. */
   items(): T[] {
     const items: T[] = [];

@@ -15,6 +15,18 @@ export interface Quota {
   readonly bytes?: number | undefined;
 }
 
+/** Ignored by other providers. */
+export interface RabbitMqSettings {
+  /** Use the queue, or the topic's exchange, as it is, without declaring it. Default: `false`. */
+  readonly existing?: boolean | undefined;
+  /** With `existing`, the exchange that sends go to. Default: none for a queue, and a topic's own name. */
+  readonly exchange?: string | undefined;
+  /** With `existing`, the key that sends carry and subscriptions bind. Default: a queue's name; for a topic, all keys. */
+  readonly routingKey?: string | undefined;
+  /** With `unitOfOrder`, how many queues the units are spread over. It cannot change later. Default: 8. */
+  readonly partitions?: number | undefined;
+}
+
 /** Where a message goes when it fails for good or expires. `'log'` and `'discard'` delete it. */
 export type ParkingPolicy = DestinationSpec | 'log' | 'discard';
 
@@ -28,6 +40,7 @@ export interface DestinationSpec {
   readonly quota?: Quota | undefined;
   readonly expiresTo?: ParkingPolicy | undefined;
   readonly deduplicationWindow?: number | undefined;
+  readonly rabbitmq?: RabbitMqSettings | undefined;
 }
 
 /** A queue that gets a copy of each message sent to a topic, and has that topic's settings. */
@@ -57,6 +70,13 @@ export function isDurable(spec: Spec): boolean {
   return spec.kind === 'subscription' ? spec.durable : !isTemporaryName(spec.name);
 }
 
+/** One with none may be a mere reference to a destination that is declared elsewhere. */
+export function hasSettings(spec: DestinationSpec): boolean {
+  for (const key in spec)
+    if (key !== 'kind' && key !== 'name' && spec[key as keyof DestinationSpec] !== undefined) return true;
+  return false;
+}
+
 export function settingsOf(spec: Spec): DestinationSpec {
   return spec.kind === 'subscription' ? spec.topic : spec;
 }
@@ -70,7 +90,10 @@ export function displayName(spec: Spec): string {
   return isTemporaryName(spec.name) ? settingsOf(spec).name : spec.name;
 }
 
-export const PARKING_SUFFIXES = ['.errors', '.expired'] as const;
+/** For `orders.errors` and `orders.expired`, `orders`. */
+export function withoutParkingSuffix(name: string): string {
+  return name.replace(/\.(errors|expired)$/, '');
+}
 
 export function errorPolicy(source: Spec, chosen: ParkingPolicy | undefined): ParkingPolicy {
   return chosen ?? { kind: 'queue', name: `${displayName(source)}.errors` };

@@ -1,3 +1,4 @@
+import { isDeepStrictEqual } from 'node:util';
 import { z } from 'zod';
 import { BodyFormat } from './body/body-format.js';
 import type { Codec } from './body/codec.js';
@@ -5,12 +6,15 @@ import {
   type DestinationSpec,
   type ParkingPolicy,
   type Quota,
+  type RabbitMqSettings,
   SORT_HEADERS,
   type SortKey,
+  withoutParkingSuffix,
 } from './destination-spec.js';
 import { type Duration, positiveDuration } from './duration.js';
 import { LIMITS } from './limits.js';
 import {
+  flag,
   hasMethods,
   headerText,
   invalidOption,
@@ -22,6 +26,7 @@ import {
   valueThat,
   wholeNumber,
 } from './options.js';
+import { type ProviderChoice, providerOption } from './provider-choice.js';
 
 /** A destination or a queue's name; or `'log'` or `'discard'`, which delete the message. */
 export type ParkingTarget = Destination | 'log' | 'discard' | (string & {});
@@ -50,6 +55,10 @@ export interface DestinationOptions<Body = unknown, Input = Body, Reply = unknow
   readonly maxBodySize?: number | undefined;
   /** Encodes bodies and replies. Default: strings as text, `Uint8Array`s as bytes, and the rest as JSON. */
   readonly codec?: Codec | undefined;
+  /** Where the destination lives. Its error, expiration and reply destinations live there too. Default: the app's. */
+  readonly provider?: ProviderChoice | undefined;
+  /** Default: beanpost declares it, with 8 partitions if it has `unitOfOrder`. */
+  readonly rabbitmq?: RabbitMqSettings | undefined;
 }
 
 declare const types: unique symbol;
@@ -99,7 +108,8 @@ export function topic<Body = unknown, Input = Body, Reply = unknown, ReplyInput 
 const NAME_RULE = `1 to ${LIMITS.destinationName} bytes of text, with no control characters or spaces at its ends, that does not start with "amq." or "beanpost."`;
 
 function isName(value: unknown): value is string {
-  return isHeaderText(value, LIMITS.destinationName) && !/\p{Cc}|^\s|\s$|^(amq|beanpost)\./u.test(value);
+  const fits = typeof value === 'string' && isHeaderText(withoutParkingSuffix(value), LIMITS.destinationName);
+  return fits && !/\p{Cc}|^\s|\s$|^(amq|beanpost)\./u.test(value);
 }
 
 export const destinationName: z.ZodType<string> = valueThat(isName, NAME_RULE);
@@ -127,6 +137,15 @@ const sortKey = optionsOf({
   error: 'must name one "header" or one "property"',
 }) as z.ZodType<SortKey>;
 
+const rabbitMqSettings = optionsOf({
+  existing: flag.optional(),
+  exchange: headerText.optional(),
+  routingKey: valueThat<string>((value) => value === '' || isHeaderText(value), 'text of up to 255 bytes').optional(),
+  partitions: wholeNumber(1, 256).optional(),
+}).refine(({ existing, exchange, routingKey }) => existing || (exchange ?? routingKey) === undefined, {
+  error: 'must have { existing: true } to name an exchange or routing key',
+});
+
 const destinationOptions = optionsOf({
   schema: zodSchema.optional(),
   reply: zodSchema.optional(),
@@ -140,6 +159,8 @@ const destinationOptions = optionsOf({
   expirationDestination: parkingOption.optional(),
   deduplicationWindow: positiveDuration.optional(),
   maxBodySize: wholeNumber(1, LIMITS.bodySize).default(LIMITS.defaultBodySize),
+  provider: providerOption.optional(),
+  rabbitmq: rabbitMqSettings.optional(),
   codec: valueThat<Codec>(
     (value) => hasMethods(value, 'encode', 'decode') && isHeaderText((value as Codec).contentType),
     'an object with contentType, encode() and decode()',
@@ -155,6 +176,7 @@ export class DestinationDefinition {
   readonly reply: BodyFormat;
   readonly unitOf: ((body: unknown) => unknown) | undefined;
   readonly errorsTo: ParkingPolicy | undefined;
+  readonly provider: ProviderChoice | undefined;
 
   constructor(
     readonly kind: 'queue' | 'topic',
@@ -166,6 +188,7 @@ export class DestinationDefinition {
     const options = parseOptions(this.label, destinationOptions, given);
     for (const option of ['errorDestination', 'expirationDestination'] as const) {
       refuseParkingLoop(this.label, option, options[option], name);
+      refuseOtherProvider(this.label, option, (given as DestinationOptions)[option], options.provider);
     }
     this.spec = {
       kind,
@@ -175,11 +198,13 @@ export class DestinationDefinition {
       quota: options.quota,
       expiresTo: options.expirationDestination,
       deduplicationWindow: options.deduplicationWindow,
+      rabbitmq: options.rabbitmq,
     };
     this.body = new BodyFormat(this.label, 'body', options.schema, options.codec, options.maxBodySize);
     this.reply = new BodyFormat(this.label, 'reply', options.reply, options.codec, options.maxBodySize);
     this.unitOf = options.unitOfOrder === true ? undefined : options.unitOfOrder;
     this.errorsTo = options.errorDestination;
+    this.provider = options.provider;
   }
 }
 
@@ -192,6 +217,18 @@ export function refuseParkingLoop(
   if (typeof policy === 'object' && policy.name === name) {
     throw invalidOption(owner, `option "${option}" names "${name}" itself, which would loop; choose another queue`);
   }
+}
+
+/** A move or a reply is committed together with its message's receipt, so both are on one provider. */
+export function refuseOtherProvider(
+  owner: string,
+  option: string,
+  target: unknown,
+  provider: ProviderChoice | undefined,
+): void {
+  if (!(target instanceof DestinationDefinition) || target.provider === undefined) return;
+  if (Array.isArray(provider) ? isDeepStrictEqual(target.provider, provider) : target.provider === provider) return;
+  throw invalidOption(owner, `option "${option}" names another provider; give both the same, and bridge from there`);
 }
 
 export function definitionOf(owner: string, destination: unknown): DestinationDefinition {

@@ -1,5 +1,7 @@
 /** Stable across releases. docs/errors.md gives the cause and the way out of each. */
 export type ErrorCode =
+  | 'ACCESS_REFUSED'
+  | 'CONNECTION_FAILED'
   | 'DELIVERY_LOST'
   | 'DESTINATION_CONFLICT'
   | 'HANDLER_TIMEOUT'

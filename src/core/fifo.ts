@@ -23,6 +23,13 @@ export class Fifo<T> {
     this.items.push(item);
   }
 
+  /** Takes time in proportion to the size. */
+  unshift(items: readonly T[]): void {
+    if (items.length === 0) return;
+    this.items = [...items, ...this];
+    this.head = 0;
+  }
+
   shift(): T | undefined {
     if (this.size === 0) return undefined;
     const item = this.items[this.head];

@@ -4,6 +4,17 @@ export function randomId(): string {
   return randomUUID();
 }
 
+const MAKESHIFT = 'no-id.';
+
+/** For a message that another program sent with no id. It differs at each delivery. */
+export function makeshiftId(): string {
+  return MAKESHIFT + randomId();
+}
+
+export function isMakeshiftId(id: string): boolean {
+  return id.startsWith(MAKESHIFT);
+}
+
 /** What a handler's sends are derived from: the queue or subscription it consumes, and the message it was given. */
 export interface Lineage {
   readonly source: string;

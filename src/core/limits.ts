@@ -13,6 +13,7 @@ export const LIMITS = {
   propertiesSize: 32 * KiB,
   /** What one transaction may hold until it commits. */
   transactionSize: 512 * MiB,
+  bridgeHops: 16,
   /** 100 years. */
   duration: 100 * 365.25 * 24 * 60 * 60 * 1000,
 } as const;

@@ -33,6 +33,10 @@ export interface Envelope extends Headers {
   readonly replayCount: number;
   /** What its first attempt threw, while it is being retried. */
   readonly firstError: ErrorDetails | undefined;
+  /** A mark for each destination that a bridge has taken it from. */
+  readonly via: readonly string[] | undefined;
+  /** The reply addresses that bridges have replaced with their own, the caller's first. A reply carries it back. */
+  readonly replyPath: readonly string[] | undefined;
 }
 
 /** A message as a bean sees it: a copy of its own. */
@@ -68,6 +72,8 @@ export function createEnvelope(id: string, timestamp: number, body: EncodedBody,
     replayCount: headers.replayCount ?? 0,
     firstError: headers.firstError,
     failure: headers.failure,
+    via: headers.via,
+    replyPath: headers.replyPath,
   };
 }
 

@@ -5,7 +5,7 @@ export type PropertyValue = string | number | boolean;
 export type Properties = Readonly<Record<string, PropertyValue>>;
 
 /** Brokers and beanpost give these names a meaning of their own. */
-const RESERVED_NAME = /^(__proto__$|beanpost-|B?CC$)/;
+const RESERVED_NAME = /^(__proto__$|beanpost-|B?CC$|x-(death$|(first|last)-death-|(delivery|acquired)-count$))/;
 const BYTES_PER_PROPERTY = 16;
 
 /** Returns a checked copy, without the properties that are `undefined`. */
@@ -19,11 +19,11 @@ export function copyProperties(owner: string, properties: object): Properties {
   for (const [name, value] of entries) {
     if (value === undefined) continue;
     if (!isHeaderText(name)) throw invalidOption(owner, `a property's name must be ${HEADER_TEXT}`);
-    if (RESERVED_NAME.test(name)) throw invalidOption(owner, `property "${name}" has a reserved name; rename it`);
+    if (isReservedProperty(name)) throw invalidOption(owner, `property "${name}" has a reserved name; rename it`);
     if (!isPropertyValue(value)) {
       throw invalidOption(owner, `property "${name}" must be valid text, a finite number or a boolean`);
     }
-    size += BYTES_PER_PROPERTY + Buffer.byteLength(name) + (typeof value === 'string' ? Buffer.byteLength(value) : 0);
+    size += propertySize(name, value);
     if (size > LIMITS.propertiesSize) {
       const fault = `property "${name}" takes the properties over ${LIMITS.propertiesSize} bytes; move it to the body`;
       throw invalidOption(owner, fault);
@@ -31,6 +31,14 @@ export function copyProperties(owner: string, properties: object): Properties {
     copy[name] = value === 0 ? 0 : value; // No store keeps the sign of zero.
   }
   return copy;
+}
+
+export function isReservedProperty(name: string): boolean {
+  return RESERVED_NAME.test(name);
+}
+
+export function propertySize(name: string, value: PropertyValue): number {
+  return BYTES_PER_PROPERTY + Buffer.byteLength(name) + (typeof value === 'string' ? Buffer.byteLength(value) : 0);
 }
 
 function isPropertyValue(value: unknown): value is PropertyValue {

@@ -34,8 +34,18 @@ export function park(policy: ParkingPolicy, envelope: Envelope, failure: Failure
 
 /** Whether somebody awaits a reply, and stops waiting when the message expires. */
 export function isRequest(envelope: Envelope): boolean {
-  return envelope.expiration !== undefined && isTemporaryName(envelope.replyTo);
+  return envelope.expiration !== undefined && isTemporaryName(envelope.replyPath?.[0] ?? envelope.replyTo);
 }
+
+/** Also true of an AMQP client that waits on direct reply-to, or on a queue that the broker named. */
+export function hasWaitingCaller(envelope: Envelope): boolean {
+  return isRequest(envelope) || (envelope.replyPath?.[0] ?? envelope.replyTo)?.startsWith('amq.') === true;
+}
+
+export const EXPIRED_ERROR: ErrorDetails = {
+  name: 'Expired',
+  message: 'the time to live ran out before the message was handled',
+};
 
 /** The sends that follow an expiry. A request has none: its caller has already been told. */
 export function expire(source: Spec, delivery: Delivery, timestamp: number, log: Logger): Outgoing[] {
@@ -44,6 +54,9 @@ export function expire(source: Spec, delivery: Delivery, timestamp: number, log:
   const policy = expirationPolicy(source);
   if (policy === 'log')
     log.warn({ destination: displayName(source), messageId: envelope.id }, 'message expired; deleted');
-  const error = { name: 'Expired', message: 'the time to live ran out before the message was handled' };
-  return park(policy, envelope, failureOf(source, delivery, { reason: 'expired', error, attempts, timestamp }));
+  return park(
+    policy,
+    envelope,
+    failureOf(source, delivery, { reason: 'expired', error: EXPIRED_ERROR, attempts, timestamp }),
+  );
 }

@@ -11,7 +11,11 @@ import type { Envelope } from '../core/message.js';
 export interface Provider {
   readonly capabilities: Capabilities;
   readonly admin: ProviderAdmin;
+  /** Names the broker behind it, the same in every run and with no secret. Known once it is open. */
+  readonly identity: string;
+  /** If it rejects, nothing is left open, and it may be called again. */
   open(environment: Environment): Promise<void>;
+  health(): Health;
   /** Creates each one, or applies its settings. Once this resolves, a subscription collects its topic's messages. */
   declare(specs: readonly Spec[]): Promise<void>;
   /** `wake` is called, never from inside `next`, when a `next` that gave nothing is worth calling again. */
@@ -19,8 +23,9 @@ export interface Provider {
   /**
    * Resolves once every send is stored; no settlement takes effect before that. Commits take effect in the order they
    * were made. After a rejection the deliveries are still the caller's to settle, unless the code is `DELIVERY_LOST`.
+   * A provider that may have to hold sends back starts none after `deadline`, on the elapsed clock, and rejects instead.
    */
-  commit(sends: readonly Outgoing[], settlements: readonly Settlement[]): Promise<void>;
+  commit(sends: readonly Outgoing[], settlements: readonly Settlement[], deadline?: number): Promise<void>;
   /** Durably sets the attempts that the message has if the process dies before the delivery is settled. */
   recordAttempts(delivery: Delivery, attempts: number): Promise<void>;
   /** Finishes the commits already made, closes every consumer, and leaves no timer, socket or lock. Safe to repeat. */
@@ -30,6 +35,21 @@ export interface Provider {
 export interface Environment {
   readonly clock: Clock;
   readonly log: Logger;
+  readonly notify?: ((event: ConnectionEvent) => void) | undefined;
+}
+
+export interface ConnectionEvent {
+  readonly type: 'connected' | 'disconnected' | 'blocked' | 'unblocked' | 'consumer-lost' | 'consumer-restored';
+  /** The server's address, without credentials; for a consumer, its queue. */
+  readonly subject: string;
+  readonly reason?: string | undefined;
+}
+
+export interface Health {
+  /** `blocked` is connected, with a broker that takes no sends. */
+  readonly connection: 'up' | 'blocked' | 'down';
+  /** Empty only if it can send, and every consumer is in place. */
+  readonly problems: readonly string[];
 }
 
 export interface Capabilities {
@@ -50,6 +70,12 @@ export interface Source {
   readonly name: string;
   /** Messages that do not match stay for other consumers. */
   readonly selector?: Selector | undefined;
+  /** How many messages the caller can work on at once, which is the least worth fetching ahead. */
+  readonly concurrency?: (() => number) | undefined;
+  /** The longest that the caller keeps a delivery, in milliseconds. */
+  readonly timeout?: number | undefined;
+  /** Told of each unsettled delivery that the broker takes back, as when the connection is lost. */
+  readonly onLost?: ((delivery: Delivery) => void) | undefined;
 }
 
 export interface Selector {
@@ -77,16 +103,19 @@ export interface Delivery {
   readonly deliveryCount: number;
   /** It may have been with a consumer that died. */
   readonly interrupted: boolean;
+  /** The longest delay that a retry of it can have, where there is a limit. */
+  readonly longestRetry?: number | undefined;
 }
 
 export interface Outgoing {
   readonly to: DestinationSpec;
   /**
    * - `send` declares `to` if it has not been declared, and respects its quota.
+   * - `forward` is a `send` from another provider. A header that this one would refuse, it carries along instead.
    * - `move` and `reply` go to whatever has that name, a subscription included, and ignore its quota.
    * - A `reply` to a temporary queue that has ended is dropped.
    */
-  readonly role: 'send' | 'move' | 'reply';
+  readonly role: 'send' | 'forward' | 'move' | 'reply';
   readonly envelope: Envelope;
   /** What the envelope's `replyTo` names, if the sender chose it. It is declared like `to`. */
   readonly replyTo?: DestinationSpec | undefined;
@@ -94,6 +123,8 @@ export interface Outgoing {
   readonly due: number | undefined;
   /** Drop it if `to` has taken this id within its de-duplication window. */
   readonly deduplicate: boolean;
+  /** When it is not known to be stored, fail rather than send it again. */
+  readonly atMostOnce?: boolean | undefined;
 }
 
 export type Settlement =
@@ -140,8 +171,8 @@ export interface Stats {
   readonly pending: number;
   /** Found at start, or received since. */
   readonly total: number;
-  /** The bodies of current and pending messages. */
-  readonly bytes: number;
+  /** The bodies of current and pending messages, where the provider can tell. */
+  readonly bytes: number | undefined;
   readonly consumers: number;
   /** The full names of a topic's subscriptions. */
   readonly subscriptions: readonly string[];

@@ -1,9 +1,19 @@
 import { z } from 'zod';
-import { BeanpostError } from '../errors.js';
-import { describeError } from '../failure.js';
+import { BeanpostError, BusinessError } from '../errors.js';
+import { describeError, type ErrorDetails } from '../failure.js';
 import { type EncodedBody, type Payload, payloadBytes, payloadSize } from '../message.js';
 import { BodyFault, BodyOverflow } from './body-fault.js';
-import { type BodyKind, BYTES_TYPE, type Codec, decodeAs, JSON_TYPE, kindOf, ownPayload, TEXT_TYPE } from './codec.js';
+import {
+  type BodyKind,
+  BYTES_TYPE,
+  type Codec,
+  decodeAs,
+  JSON_TYPE,
+  kindOf,
+  ownPayload,
+  type ReplyCodec,
+  TEXT_TYPE,
+} from './codec.js';
 import { assertRoundTrip, isPlainJson, parseJson, stringifyExactly } from './json.js';
 import { expectedKind, hasDatesOrBigints, revive, wireValue } from './schema-shape.js';
 
@@ -18,26 +28,35 @@ const PATH_SHOWN = 12;
 
 /** Takes a destination's bodies, or its replies, between values and payloads: schema, codec and size limit. */
 export class BodyFormat {
+  private readonly replies: ReplyCodec | undefined;
+
   constructor(
     private readonly owner: string,
     private readonly role: 'body' | 'reply',
     private readonly schema: z.ZodType | undefined,
     private readonly codec: Codec | undefined,
     private readonly maxSize: number,
-  ) {}
+  ) {
+    this.replies = role === 'reply' ? codec?.replies : undefined;
+  }
 
-  encode(input: unknown): OutgoingBody {
+  /** Whether the protocol has a reply for a failure. */
+  get tellsFailures(): boolean {
+    return this.replies !== undefined;
+  }
+
+  encode(input: unknown, expectsReply: boolean = false): OutgoingBody {
     let value: unknown;
     let payload: Payload;
     let contentType: string;
     try {
       value = this.validate(input);
       const wire = wireValue(this.schema, input, value);
-      if (wire === undefined) {
+      if (wire === undefined && !this.replies) {
         payload = '';
         contentType = JSON_TYPE;
       } else if (this.codec) {
-        payload = ownPayload(this.codec.encode(wire));
+        payload = ownPayload((this.replies ?? this.codec).encode(wire, { expectsReply }));
         contentType = this.codec.contentType;
       } else if (typeof wire === 'string' || wire instanceof Uint8Array) {
         payload = ownPayload(wire);
@@ -54,13 +73,22 @@ export class BodyFormat {
     return { payload, contentType, value, size };
   }
 
+  /** The body of a reply that carries a failure, for callers that do not read our headers. */
+  encodeFailure({ name, message, code }: ErrorDetails): EncodedBody {
+    const error = { name, message, code };
+    if (!this.replies) return { payload: JSON.stringify({ error }), contentType: JSON_TYPE };
+    return { payload: ownPayload(this.replies.encodeFailure(error)), contentType: this.codec?.contentType };
+  }
+
   decode(body: EncodedBody): unknown {
     // A string's length is at most its size, and only other programs' messages, which are bytes, can be too large.
     if (body.payload.length > this.maxSize) throw this.tooLarge(payloadSize(body.payload));
     try {
       return this.validate(this.read(body));
     } catch (error) {
-      throw this.invalid(error);
+      throw this.replies && (error instanceof BusinessError || error instanceof BeanpostError)
+        ? error
+        : this.invalid(error);
     }
   }
 
@@ -76,7 +104,9 @@ export class BodyFormat {
   private read(body: EncodedBody): unknown {
     // No body at all, as in the reply of a handler that returns nothing, is not for a codec to read.
     if (body.payload.length === 0 && body.contentType === JSON_TYPE) return undefined;
-    if (this.codec) return this.codec.decode(payloadBytes(body.payload), body.contentType);
+    if (this.codec) {
+      return revive(this.schema, (this.replies ?? this.codec).decode(payloadBytes(body.payload), body.contentType));
+    }
     const kind = this.kindFor(body.contentType);
     if (kind === undefined) return revive(this.schema, decodeUnlabelled(body));
     const value = decodeAs(kind, body);

@@ -1,3 +1,4 @@
+import type { ErrorDetails } from '../failure.js';
 import { type EncodedBody, type Payload, payloadBytes } from '../message.js';
 import { BodyFault } from './body-fault.js';
 import { parseJson } from './json.js';
@@ -6,8 +7,19 @@ import { parseJson } from './json.js';
 export interface Codec {
   readonly contentType: string;
   /** A string travels as UTF-8. */
-  encode(body: unknown): Uint8Array | string;
+  encode(body: unknown, message: { readonly expectsReply: boolean }): Uint8Array | string;
   /** `contentType` is the message's own, which another program may have set. A throw parks the message. */
+  decode(bytes: Buffer, contentType: string | undefined): unknown;
+  /** For a protocol whose replies have a form of their own. Default: replies are encoded as bodies are. */
+  readonly replies?: ReplyCodec | undefined;
+}
+
+export interface ReplyCodec {
+  /** Also called for a handler that returned nothing. */
+  encode(result: unknown): Uint8Array | string;
+  /** Every message with a `replyTo` that fails for good is answered with this. */
+  encodeFailure(error: ErrorDetails): Uint8Array | string;
+  /** A `BusinessError` or `BeanpostError` that it throws reaches the requester as it is. */
   decode(bytes: Buffer, contentType: string | undefined): unknown;
 }
 

@@ -1,10 +1,12 @@
 import type { Spec } from '../../core/destination-spec.js';
 import { BeanpostError } from '../../core/errors.js';
+import { randomId } from '../../core/ids.js';
 import type {
   Capabilities,
   Consumer,
   Delivery,
   Environment,
+  Health,
   Outgoing,
   Provider,
   ProviderAdmin,
@@ -36,6 +38,7 @@ export class Broker implements Provider {
   private readonly consumers = new Set<QueueConsumer>();
   private opened: Parts | undefined;
   private closing: Promise<void> | undefined;
+  private run = '';
   private lastSeq = 0;
   private readonly nextSeq = (): number => ++this.lastSeq;
 
@@ -55,6 +58,7 @@ export class Broker implements Provider {
     );
     this.opened = { environment, journal, directory, expirer };
     this.closing = undefined;
+    this.run = randomId();
     try {
       directory.restore(await this.store.open());
       await this.restoreMessages(directory);
@@ -63,6 +67,16 @@ export class Broker implements Provider {
       throw error;
     }
     expirer.start();
+  }
+
+  get identity(): string {
+    return this.store.identity;
+  }
+
+  health(): Health {
+    return this.opened
+      ? { connection: 'up', problems: [] }
+      : { connection: 'down', problems: ['the store is not open'] };
   }
 
   async declare(specs: readonly Spec[]): Promise<void> {
@@ -90,7 +104,7 @@ export class Broker implements Provider {
   }
 
   commit(sends: readonly Outgoing[], settlements: readonly Settlement[]): Promise<void> {
-    const commit = new Commit(this.nextSeq);
+    const commit = new Commit(this.nextSeq, this.run);
     try {
       const { directory, journal, environment } = this.parts;
       for (const outgoing of sends) {

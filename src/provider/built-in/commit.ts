@@ -41,11 +41,21 @@ export function openCheckout(delivery: Delivery): Checkout {
 
 /** The sends and settlements of one commit, on their way through the journal. */
 export class Commit implements Change {
-  growth: number | undefined;
+  private added = 0;
+  private removed = 0;
   private readonly arrivals: Arrival[] = [];
   private readonly departures: Departure[] = [];
 
-  constructor(private readonly nextSeq: () => number) {}
+  constructor(
+    private readonly nextSeq: () => number,
+    /** Differs each time the broker opens. */
+    private readonly run: string,
+  ) {}
+
+  /** One that frees as much as it adds, such as a forward or a parking, can go on while the disk is full. */
+  get growth(): number | undefined {
+    return this.added > this.removed ? this.added - this.removed : undefined;
+  }
 
   send(outgoing: Outgoing, target: Target): void {
     const arrival: Arrival = { target, outgoing, copies: [], onceIndex: -1 };
@@ -66,6 +76,7 @@ export class Commit implements Change {
     } else if (settlement.kind === 'release') {
       row = { ...checkout.row, claimed: checkout.interrupted };
     } else {
+      if (checkout.entry.stored) this.removed += checkout.entry.size + ROW_OVERHEAD;
       checkout.queue.anticipateRemoval(checkout.entry);
     }
     this.departures.push({ checkout, row, rewrite: settlement.kind === 'retry' || checkout.recorded });
@@ -77,8 +88,10 @@ export class Commit implements Change {
       const rows = outgoing.deduplicate ? [] : batch.put;
       for (const { entry, row } of copies) if (entry.stored) rows.push(row);
       if (!outgoing.deduplicate) continue;
+      // A message that will not survive a restart must not have an id that does.
+      const key = `${outgoing.envelope.persistent ? '' : this.run}\n${target.spec.name}\n${outgoing.envelope.id}`;
       const until = batch.now + (settingsOf(target.spec).deduplicationWindow ?? DEFAULT_DEDUPLICATION_WINDOW);
-      arrival.onceIndex = batch.putOnce.push({ key: `${target.spec.name}\n${outgoing.envelope.id}`, until, rows }) - 1;
+      arrival.onceIndex = batch.putOnce.push({ key, until, rows }) - 1;
     }
     for (const { checkout, row, rewrite } of this.departures) {
       if (!checkout.entry.stored) continue;
@@ -119,8 +132,8 @@ export class Commit implements Change {
       claimed,
     };
     const summary = summarize(row);
-    if (outgoing.role === 'send') queue.checkQuota(summary.size);
+    if (outgoing.role === 'send' || outgoing.role === 'forward') queue.checkQuota(summary.size);
     copies.push({ queue, entry: queue.expect(row, summary, stored), row, summary });
-    if (stored || outgoing.deduplicate) this.growth = (this.growth ?? 0) + summary.size + ROW_OVERHEAD;
+    if (stored || outgoing.deduplicate) this.added += summary.size + ROW_OVERHEAD;
   }
 }

@@ -1,4 +1,10 @@
-import { type DestinationSpec, isDurable, isTemporaryName, type Spec } from '../../core/destination-spec.js';
+import {
+  type DestinationSpec,
+  hasSettings,
+  isDurable,
+  isTemporaryName,
+  type Spec,
+} from '../../core/destination-spec.js';
 import { BeanpostError } from '../../core/errors.js';
 import type { Outgoing, Stats } from '../provider.js';
 import type { Queue } from './queue.js';
@@ -12,7 +18,7 @@ export class Topic {
   stats(): Stats {
     const parts = [...this.subscriptions].map((queue) => queue.stats());
     const sum = (field: 'current' | 'pending' | 'bytes' | 'consumers'): number =>
-      parts.reduce((total, part) => total + part[field], 0);
+      parts.reduce((total, part) => total + (part[field] ?? 0), 0);
     return {
       kind: 'topic',
       current: sum('current'),
@@ -50,14 +56,14 @@ export class Directory {
     const target = existing ?? this.create(spec);
     if (target instanceof Topic) this.configureTopic(target, spec as DestinationSpec);
     else if (spec.kind !== 'subscription') target.spec = spec;
-    this.declared.add(spec.name);
+    if (spec.kind !== 'subscription' && hasSettings(spec)) this.declared.add(spec.name);
     if (isDurable(spec)) this.save(spec);
     return target;
   }
 
   /** `undefined` for a reply that has nowhere to go. */
   targetOf({ to, role }: Outgoing): Target | undefined {
-    if (role === 'send' && !isTemporaryName(to.name)) return this.declareOnce(to);
+    if ((role === 'send' || role === 'forward') && !isTemporaryName(to.name)) return this.declareOnce(to);
     const target = this.targets.get(to.name);
     if (target) return target;
     if (!isTemporaryName(to.name)) {
@@ -101,9 +107,11 @@ export class Directory {
     return target;
   }
 
+  /** A spec with no settings only refers to the destination, and changes nothing of it. */
   declareOnce(spec: DestinationSpec): Target {
     const target = this.targets.get(spec.name);
-    return target?.spec.kind === spec.kind && this.declared.has(spec.name) ? target : this.declare(spec);
+    const isSettled = target?.spec.kind === spec.kind && (this.declared.has(spec.name) || !hasSettings(spec));
+    return isSettled ? target : this.declare(spec);
   }
 
   /** A subscription follows its topic's settings even while no bean is reading it. */

@@ -8,7 +8,7 @@ import { Batch, type Row, type Store, type Written } from './store.js';
 
 /** Something to write, and to show in memory only once it is written. */
 export interface Change {
-  /** The bytes of new messages that it stores; `undefined` if it has none. */
+  /** The bytes that it adds to the store; `undefined` if it adds none. */
   readonly growth: number | undefined;
   /** May be called again, with another batch, if the first could not be written. */
   writeTo(batch: Batch): void;

@@ -1,7 +1,7 @@
+import { OrderedSet } from '../../core/ordered-set.js';
 import type { Selector } from '../provider.js';
 import { type Entry, isReady } from './entry.js';
 import type { Order } from './order.js';
-import { OrderedSet } from './ordered-set.js';
 import type { Window } from './window.js';
 
 /** The ready messages of a queue that one selector matches, in order of delivery, for all consumers with that selector. */

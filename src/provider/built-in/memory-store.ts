@@ -1,11 +1,13 @@
 import type { Spec } from '../../core/destination-spec.js';
 import { Fifo } from '../../core/fifo.js';
+import { randomId } from '../../core/ids.js';
 import { summarize } from './entry.js';
 import type { Batch, PutOnce, Row, RowSummary, Rows, Store, Written } from './store.js';
 
 /** Keeps nothing past the process. It can be opened again after `close`, which lets tests restart a broker. */
 export class MemoryStore implements Store {
   readonly durable = false;
+  readonly identity = `memory:${randomId()}`;
   private readonly destinations = new Map<string, Spec>();
   private readonly rows = new Map<number, Row>();
   private readonly keys = new Map<string, number>();

@@ -1,6 +1,6 @@
 import type { Clock, Timer } from '../../core/clock.js';
+import { OrderedSet } from '../../core/ordered-set.js';
 import type { Entry } from './entry.js';
-import { OrderedSet } from './ordered-set.js';
 
 interface Appointment {
   readonly time: number;

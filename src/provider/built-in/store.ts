@@ -4,6 +4,8 @@ import type { Envelope } from '../../core/message.js';
 /** Holds the truth for the built-in broker. It has one caller, which never starts a write before the last one ends. */
 export interface Store {
   readonly durable: boolean;
+  /** Made when the store is, and kept with it. Known once it is open. */
+  readonly identity: string;
   /** Takes sole ownership, and resolves to the destinations that were saved. */
   open(): Promise<Spec[]>;
   /** Up to `limit` rows with a `seq` above `after`, in order, without their bodies. */

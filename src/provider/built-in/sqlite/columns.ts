@@ -39,10 +39,23 @@ export function appendRow(cells: Cells, row: Row): void {
 
 /** The headers that have no column, as JSON; `null` for a JSON message that has none of them. */
 function otherHeaders(envelope: Envelope): string | null {
-  const { contentType, properties, type, correlationId, replyTo, replayCount, firstError, failure } = envelope;
-  const none = (properties ?? type ?? correlationId ?? replyTo ?? firstError ?? failure) === undefined;
+  const { contentType, properties, type, correlationId, replyTo, replayCount, firstError, failure, via, replyPath } =
+    envelope;
+  const none =
+    (properties ?? type ?? correlationId ?? replyTo ?? firstError ?? failure ?? via ?? replyPath) === undefined;
   if (none && replayCount === 0 && contentType === JSON_TYPE) return null;
-  return JSON.stringify({ contentType, properties, type, correlationId, replyTo, replayCount, firstError, failure });
+  return JSON.stringify({
+    contentType,
+    properties,
+    type,
+    correlationId,
+    replyTo,
+    replayCount,
+    firstError,
+    failure,
+    via,
+    replyPath,
+  });
 }
 
 export function toRows(cells: Cells): Rows {

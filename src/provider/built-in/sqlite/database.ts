@@ -1,7 +1,7 @@
 import type Sqlite from 'better-sqlite3';
 import { type Cells, READ_COLUMNS, SUMMARY_COLUMNS, WRITTEN_COLUMNS } from './columns.js';
 import { DiskSpace } from './disk-space.js';
-import type { WireBatch, WireWritten } from './protocol.js';
+import type { Contents, WireBatch, WireWritten } from './protocol.js';
 
 const WIDTH = WRITTEN_COLUMNS.length;
 /** A statement costs about as much to call as a row does to write, so rows go in several at a time. */
@@ -20,8 +20,9 @@ export class Database {
     this.write = (batch) => this.space.guard(batch.growth, () => transact(batch));
   }
 
-  destinations(): string[] {
-    return this.db.prepare('SELECT spec FROM destinations').pluck().all() as string[];
+  contents(): Contents {
+    const column = (sql: string): string[] => this.db.prepare(sql).pluck().all() as string[];
+    return { id: column('SELECT id FROM store').join(), destinations: column('SELECT spec FROM destinations') };
   }
 
   scan(after: number, limit: number): Cells {

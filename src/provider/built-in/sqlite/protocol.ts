@@ -22,10 +22,15 @@ export interface WireWritten {
   readonly claimed: Cells;
 }
 
+export interface Contents {
+  readonly id: string;
+  /** As JSON. */
+  readonly destinations: string[];
+}
+
 /** What the worker does. It answers calls in the order they were made. */
 export interface Calls {
-  /** Returns the saved destinations, as JSON. */
-  open(directory: string): string[];
+  open(directory: string): Contents;
   scan(after: number, limit: number): Cells;
   read(seqs: readonly number[]): Cells;
   write(batch: WireBatch): WireWritten;

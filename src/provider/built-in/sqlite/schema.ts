@@ -13,6 +13,8 @@ const LOCK_WAIT = 1_000;
 // The body comes last, so that reading the other columns never touches its pages. Claims have a table of their own,
 // so that claiming a message does not rewrite it.
 const TABLES = `
+  CREATE TABLE store (id TEXT NOT NULL);
+  INSERT INTO store VALUES (lower(hex(randomblob(16))));
   CREATE TABLE destinations (name TEXT PRIMARY KEY, spec TEXT NOT NULL) WITHOUT ROWID;
   CREATE TABLE messages (
     seq INTEGER PRIMARY KEY,

@@ -12,6 +12,7 @@ import type { Answer, Calls, Refusal } from './protocol.js';
 /** The file store. SQLite runs on a worker thread, so that a sync never blocks the event loop. */
 export class SqliteStore implements Store {
   readonly durable = true;
+  identity = 'file:';
   private readonly directory: string;
   private readonly callers = new Fifo<(answer: Answer) => void>();
   private worker: Worker | undefined;
@@ -36,7 +37,9 @@ export class SqliteStore implements Store {
     });
     this.worker = worker;
     try {
-      return (await this.call('open', this.directory)).map((json) => JSON.parse(json));
+      const { id, destinations } = await this.call('open', this.directory);
+      this.identity = `file:${id}`;
+      return destinations.map((json) => JSON.parse(json));
     } catch (error) {
       await this.close();
       throw error;

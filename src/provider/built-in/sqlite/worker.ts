@@ -14,7 +14,7 @@ const calls: Calls = {
   open(directory) {
     database = new Database(openFile(directory));
     reclaimAfter(RECLAIM_DELAY);
-    return database.destinations();
+    return database.contents();
   },
   scan: (after, limit) => database.scan(after, limit),
   read: (seqs) => database.read(seqs),

@@ -1,4 +1,4 @@
-import { Fifo } from '../../core/fifo.js';
+import { Fifo } from './fifo.js';
 
 const SMALLEST_SWEEP = 1024;
 

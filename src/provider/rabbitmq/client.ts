@@ -1,0 +1,165 @@
+import { type Clock, endsBy } from '../../core/clock.js';
+import { isDurable, type Spec } from '../../core/destination-spec.js';
+import { BeanpostError } from '../../core/errors.js';
+import { describeError } from '../../core/failure.js';
+import type { Consumer, Environment, Health, Outgoing, Settlement, Source } from '../provider.js';
+import { Reconnector } from '../reconnector.js';
+import { commitTo } from './commit.js';
+import { CALL_LIMIT, Connection } from './connection.js';
+import { RabbitConsumer } from './consumer.js';
+import { unsupported } from './layout.js';
+import type { Address, Settings } from './options.js';
+import { Publisher } from './publisher.js';
+import type { AdminParts } from './rabbit-admin.js';
+import { Routes } from './routes.js';
+import { Site } from './site.js';
+
+const FLUSH_LIMIT = 1_000;
+
+/** An open RabbitMQ provider: what outlives any one connection, and is put back in place on each. */
+export class Client implements AdminParts {
+  readonly routes = new Routes();
+  readonly consumers = new Set<RabbitConsumer>();
+  readonly reconnector: Reconnector<Site>;
+  readonly clock: Clock;
+  private readonly publisher: Publisher;
+  private readonly awaitingSite = new Set<() => void>();
+
+  constructor(
+    private readonly settings: Settings,
+    private readonly environment: Environment,
+  ) {
+    const { clock } = environment;
+    this.clock = clock;
+    const endpoints = settings.addresses.map((address) => ({
+      name: address.name,
+      connect: (signal: AbortSignal) => this.connect(address, signal),
+    }));
+    this.reconnector = new Reconnector(endpoints, environment, (site) => this.resume(site));
+    const obstacle = (): string => this.connectionProblem() ?? 'RabbitMQ has not answered';
+    this.publisher = new Publisher(settings.channels, { routes: this.routes, clock, site: this.site, obstacle });
+  }
+
+  readonly site = (): Site | undefined => {
+    const { current } = this.reconnector;
+    return current?.connection.hasEnded ? undefined : current;
+  };
+
+  /** Waits out a short reconnection. */
+  readonly connectedSite = async (): Promise<Site> => {
+    if (!this.site()) {
+      let stopWaiting!: () => void;
+      const connected = new Promise<void>((resolve) => {
+        stopWaiting = resolve;
+      });
+      this.awaitingSite.add(stopWaiting);
+      await endsBy(this.clock, this.clock.elapsed() + CALL_LIMIT, connected);
+      this.awaitingSite.delete(stopWaiting);
+    }
+    const site = this.site();
+    if (site) return site;
+    throw new BeanpostError('CONNECTION_FAILED', `There is ${this.connectionProblem()}.`);
+  };
+
+  health(): Health {
+    const site = this.site();
+    const problem = this.connectionProblem();
+    const faults = [...this.consumers].flatMap(({ spec, feeds }) => {
+      const fault = site && feeds.find((feed) => feed.fault)?.fault;
+      return fault ? [`"${spec.name}" is not being consumed: ${fault}`] : [];
+    });
+    return {
+      connection: site ? (problem ? 'blocked' : 'up') : 'down',
+      problems: problem ? [problem, ...faults] : faults,
+    };
+  }
+
+  async consume(source: Source, wake: () => void): Promise<Consumer> {
+    const spec = this.routes.declared.get(source.name);
+    if (!spec || spec.kind === 'topic') {
+      throw new BeanpostError('UNKNOWN_DESTINATION', `"${source.name}" is not a declared queue or subscription.`);
+    }
+    if (source.selector) throw unsupported(spec, 'a selector', 'Give each kind of message its own queue');
+    const consumer = new RabbitConsumer(spec, source, wake, {
+      environment: this.environment,
+      routes: this.routes,
+      consumerTimeout: this.settings.consumerTimeout,
+      site: this.site,
+      publish: (outgoing) => this.commit([outgoing], [], this.clock.elapsed() + CALL_LIMIT),
+      onClosed: (closed) => this.forget(closed),
+    });
+    this.consumers.add(consumer);
+    try {
+      const site = await this.connectedSite();
+      await Promise.all(consumer.feeds.map((feed) => feed.start(site)));
+    } catch (error) {
+      await consumer.close();
+      throw error;
+    }
+    return consumer;
+  }
+
+  commit(sends: readonly Outgoing[], settlements: readonly Settlement[], deadline: number | undefined): Promise<void> {
+    if (sends.length > 0) {
+      const now = this.clock.now();
+      for (const outgoing of sends) this.routes.check(outgoing, now);
+    }
+    return commitTo(this.publisher, sends, settlements, deadline);
+  }
+
+  async close(): Promise<void> {
+    const { clock } = this;
+    await Promise.all([...this.consumers].map((consumer) => consumer.close()));
+    if (!this.connectionProblem()) await endsBy(clock, clock.elapsed() + FLUSH_LIMIT, this.publisher.idle());
+    this.publisher.close();
+    await Promise.all([...this.routes.declared.values()].map((spec) => this.endUnlessDurable(spec)));
+    await this.reconnector.close();
+    for (const stopWaiting of this.awaitingSite) stopWaiting();
+  }
+
+  /** Subscriptions are back in place before anything is published, since the broker may be a new one. */
+  private async connect(address: Address, signal: AbortSignal): Promise<Site> {
+    const site = new Site(await Connection.open(address, this.settings, this.environment, signal), this.clock);
+    this.routes.forget();
+    for (const spec of [...this.routes.declared.values()]) {
+      try {
+        await this.routes.declare(spec, site.topology);
+      } catch (error) {
+        if (site.connection.hasEnded) throw error;
+        // Its consumers and senders go on trying, and the other destinations need not wait for that.
+        this.environment.log.error(
+          { destination: spec.name, error: describeError(error) },
+          'could not declare it again',
+        );
+      }
+    }
+    return site;
+  }
+
+  private resume(site: Site): void {
+    site.connection.onUnblocked = () => this.publisher.resume();
+    for (const { feeds } of this.consumers) for (const feed of feeds) feed.resume();
+    this.publisher.resume();
+    for (const stopWaiting of this.awaitingSite) stopWaiting();
+  }
+
+  private connectionProblem(): string | undefined {
+    const site = this.site();
+    if (!site) return `no connection to ${this.reconnector.fault}`;
+    return site.connection.blocked === undefined
+      ? undefined
+      : `RabbitMQ is blocking publishers (${site.connection.blocked})`;
+  }
+
+  private async forget(consumer: RabbitConsumer): Promise<void> {
+    this.consumers.delete(consumer);
+    const { spec } = consumer;
+    if (![...this.consumers].some((other) => other.spec.name === spec.name)) await this.endUnlessDurable(spec);
+  }
+
+  /** One that cannot be deleted now expires by itself. */
+  private async endUnlessDurable(spec: Spec): Promise<void> {
+    if (isDurable(spec)) return;
+    await endsBy(this.clock, this.clock.elapsed() + FLUSH_LIMIT, this.routes.remove(spec, this.site()?.topology));
+  }
+}

@@ -1,0 +1,113 @@
+import { isDurable, type Spec } from '../../core/destination-spec.js';
+import { formatDuration } from '../../core/duration.js';
+import type { Consumer, Delivery, Environment, Outgoing, Source } from '../provider.js';
+import { Feed } from './feed.js';
+import { isReplyQueue, partitionQueue, partitionsOf, unsupported } from './layout.js';
+import { Notes } from './notes.js';
+import { PrefetchGauge } from './prefetch.js';
+import type { Routes } from './routes.js';
+import type { Site } from './site.js';
+
+export interface ConsumerParts {
+  readonly environment: Environment;
+  readonly routes: Routes;
+  readonly consumerTimeout: number;
+  site(): Site | undefined;
+  publish(outgoing: Outgoing): Promise<void>;
+  onClosed(consumer: RabbitConsumer): Promise<void>;
+}
+
+/** A partition has one consumer, so its prefetch starves nobody; but a change costs it a new channel. */
+const PARTITION_PREFETCH = { least: 32, slack: 3 };
+const SHARED_PREFETCH = { least: 2, slack: 1.5 };
+/** Replies are taken as they come. */
+const REPLY_PREFETCH = 1024;
+
+/** Consumes a queue or subscription: its plain queue and each of its partitions, in turn. */
+export class RabbitConsumer implements Consumer {
+  readonly feeds: readonly Feed[];
+  acknowledged = 0;
+  private readonly notes: Notes | undefined;
+  private turn = 0;
+  private asleep = false;
+  private closing: Promise<void> | undefined;
+
+  constructor(
+    readonly spec: Spec,
+    source: Source,
+    wake: () => void,
+    private readonly parts: ConsumerParts,
+  ) {
+    const { environment, routes, site } = parts;
+    const concurrency = source.concurrency ?? (() => (isReplyQueue(spec) ? REPLY_PREFETCH : 1));
+    const longestHold = longestHoldOf(spec, source.timeout ?? 0, parts.consumerTimeout);
+    const notes = isDurable(spec) ? new Notes(spec.name, environment, site, parts.publish) : undefined;
+    const onReady = (): void => {
+      if (!this.asleep) return;
+      this.asleep = false;
+      queueMicrotask(() => this.closing ?? wake());
+    };
+    let redeclaring: Promise<void> | undefined;
+    const redeclare = (current: Site): Promise<void> => {
+      if (!redeclaring) current.topology.forget();
+      redeclaring ??= routes.declare(spec, current.topology).finally(() => {
+        redeclaring = undefined;
+      });
+      return redeclaring;
+    };
+    this.notes = notes;
+    this.feeds = Array.from({ length: partitionsOf(spec) + 1 }, (_, index) => {
+      const isPartition = index > 0;
+      const { least, slack } = isPartition ? PARTITION_PREFETCH : SHARED_PREFETCH;
+      return new Feed({
+        source: spec.name,
+        isPartition,
+        // A published retry would be overtaken by its unit, or outlive a queue that is not durable.
+        longestRetry: isPartition || !isDurable(spec) ? longestHold : undefined,
+        longestHold,
+        notes,
+        gauge: new PrefetchGauge(least, slack, concurrency()),
+        clock: environment.clock,
+        environment,
+        queue: () => (isPartition ? partitionQueue(spec.name, index - 1) : routes.nameOnBroker(spec.name)),
+        concurrency,
+        site,
+        redeclare,
+        onReady,
+        onAcknowledged: () => this.acknowledged++,
+        onLost: (delivery) => source.onLost?.(delivery),
+      });
+    });
+  }
+
+  next(): Delivery | undefined {
+    const { feeds } = this;
+    for (let tried = 0; tried < feeds.length && !this.closing; tried++) {
+      this.turn = (this.turn + 1) % feeds.length;
+      const delivery = feeds[this.turn]?.next();
+      if (delivery) return delivery;
+    }
+    this.asleep = true;
+    return undefined;
+  }
+
+  close(): Promise<void> {
+    this.closing ??= (async () => {
+      await Promise.all(this.feeds.map((feed) => feed.close()));
+      await this.notes?.close();
+      await this.parts.onClosed(this);
+    })();
+    return this.closing;
+  }
+}
+
+/** How long a message may wait unacknowledged, and still run for the whole `timeout` before the broker takes it back. */
+function longestHoldOf(spec: Spec, timeout: number, consumerTimeout: number): number {
+  const margin = Math.min(consumerTimeout / 10, 30_000);
+  if (timeout + margin * 2 <= consumerTimeout) return consumerTimeout - timeout - margin;
+  throw unsupported(
+    spec,
+    `a bean's "timeout" of ${formatDuration(timeout)}, since it takes a message back after its consumer_timeout of ${formatDuration(consumerTimeout)}`,
+    `Shorten "timeout", or raise the broker's limit and state it in rabbitmq({ urls, consumerTimeout })`,
+  );
+}

@@ -1,0 +1,216 @@
+import { backoffDelay, RECOVERY_BACKOFF } from '../../core/backoff.js';
+import type { Timer } from '../../core/clock.js';
+import { describeError } from '../../core/failure.js';
+import type { Environment } from '../provider.js';
+import { inTime } from './connection.js';
+import type { Handout } from './hold.js';
+import type { Site } from './site.js';
+import { Tap, type TapPlan } from './tap.js';
+
+export interface FeedPlan extends Omit<TapPlan, 'onActivity'> {
+  readonly environment: Environment;
+  /** The longest that a message may wait here and still have time for a whole run. */
+  readonly longestHold: number;
+  queue(): string;
+  concurrency(): number;
+  site(): Site | undefined;
+  /** Declares the source again, in case it was deleted. */
+  redeclare(site: Site): Promise<void>;
+}
+
+const MEASURE_EVERY = 100;
+/** A partition stands still while it waits for its handlers, so for a mere change of prefetch it does not wait long. */
+const RESIZE_PATIENCE = 100;
+const RESIZE_PAUSE = 2_000;
+
+/** Keeps one queue consumed: opens its channel again after a loss, sizes its prefetch, and hands back what grows old. */
+export class Feed {
+  tap: Tap | undefined;
+  /** Why it is not consuming, while it is not. */
+  fault: string | undefined;
+  /** RabbitMQ 4 gives a partition to the consumer with the highest, which spreads the partitions over the processes. */
+  private readonly priority: number | undefined;
+  private draining = false;
+  private closed = false;
+  private failures = 0;
+  private work: Promise<void> | undefined;
+  private retry: Timer | undefined;
+  private measuring: Timer | undefined;
+  private ageing: Timer | undefined;
+  private nextResize = 0;
+
+  constructor(private readonly plan: FeedPlan) {
+    this.priority = plan.isPartition ? Math.floor(Math.random() * 2 ** 30) : undefined;
+  }
+
+  next(): Handout | undefined {
+    const { tap } = this;
+    if (!tap || this.draining) return undefined;
+    const handout = tap.next();
+    if (!handout && tap.holds.size >= this.plan.gauge.size) {
+      this.plan.gauge.starved = true;
+      this.noteActivity();
+    }
+    return handout;
+  }
+
+  /** Unlike a later opening, the first is not tried again if it fails. */
+  start(site: Site): Promise<void> {
+    const opening = this.open(site);
+    this.work = opening.catch(() => {});
+    this.perform(async () => {}); // Clears `work` once that is over.
+    return opening;
+  }
+
+  private async open(site: Site): Promise<void> {
+    const { clock, gauge } = this.plan;
+    const channel = await inTime(clock, site.connection.consuming.createChannel());
+    const tap = new Tap(channel, this.plan.queue(), { ...this.plan, onActivity: () => this.noteActivity() });
+    this.tap = tap;
+    try {
+      if (!this.closed) await tap.consume(gauge.size, this.priority);
+    } catch (error) {
+      this.tap = undefined;
+      await tap.close();
+      throw error;
+    }
+    void tap.ended.then((reason) => this.tap === tap && this.lost(reason, site));
+  }
+
+  /** After a new connection. */
+  resume(): void {
+    this.retry?.cancel();
+    this.failures = 0;
+    this.reopen(false);
+  }
+
+  async close(): Promise<void> {
+    this.closed = true;
+    for (const timer of [this.retry, this.measuring, this.ageing]) timer?.cancel();
+    this.tap?.onDrained?.();
+    await this.work;
+    const { tap } = this;
+    this.tap = undefined;
+    await tap?.close();
+  }
+
+  private lost(reason: string, site: Site): void {
+    this.tap = undefined;
+    this.fault = reason;
+    // A lost connection is reported once, and its replacement resumes every feed.
+    if (site.connection.hasEnded || this.closed) return;
+    this.plan.environment.notify?.({ type: 'consumer-lost', subject: this.plan.queue(), reason });
+    this.reopenLater();
+  }
+
+  private reopenLater(): void {
+    if (this.closed) return;
+    this.retry?.cancel();
+    this.retry = this.plan.clock.after(backoffDelay(RECOVERY_BACKOFF, ++this.failures), () => this.reopen(true));
+  }
+
+  private reopen(redeclare: boolean): void {
+    this.perform(async () => {
+      const site = this.plan.site();
+      if (this.tap || !site) return;
+      if (redeclare) await this.plan.redeclare(site);
+      await this.open(site);
+      this.fault = undefined;
+      if (redeclare) this.plan.environment.notify?.({ type: 'consumer-restored', subject: this.plan.queue() });
+    });
+  }
+
+  /** One change to the channel at a time. If it fails, the feed starts over. */
+  private perform(change: () => Promise<void>): void {
+    const work = (this.work ?? Promise.resolve())
+      .then(() => (this.closed ? undefined : change()))
+      .catch(async (error: unknown) => {
+        const { tap } = this;
+        this.tap = undefined;
+        this.fault = describeError(error).message;
+        await tap?.close();
+        this.reopenLater();
+      })
+      .finally(() => {
+        if (this.work === work) this.work = undefined;
+      });
+    this.work = work;
+  }
+
+  private noteActivity(): void {
+    if (this.closed) return;
+    if (!this.measuring) this.measureSoon();
+    if (!this.ageing) this.watchAge();
+  }
+
+  private measureSoon(): void {
+    const { clock, gauge, isPartition } = this.plan;
+    const since = clock.elapsed();
+    this.measuring = clock.after(MEASURE_EVERY, () => {
+      this.measuring = undefined;
+      const { tap } = this;
+      if (!tap) return;
+      this.failures = 0;
+      const now = clock.elapsed();
+      const load = {
+        concurrency: this.plan.concurrency(),
+        stalled: tap.lineup.stalled,
+        held: tap.holds.size,
+        out: tap.out,
+      };
+      const size = gauge.measure(now - since, load);
+      if (gauge.isActive || size !== undefined) this.measureSoon();
+      if (size === undefined || this.work || now < this.nextResize) return;
+      if (isPartition) this.perform(() => this.recycle(tap, size, RESIZE_PATIENCE));
+      else this.perform(() => this.resize(tap, size));
+    });
+  }
+
+  private async resize(tap: Tap, size: number): Promise<void> {
+    this.plan.gauge.size = size;
+    if (this.tap === tap) await tap.consume(size);
+  }
+
+  /** The broker closes a channel that holds a message past its `consumer_timeout`, so we close it first, in order. */
+  private watchAge(): void {
+    const { clock, gauge, longestHold } = this.plan;
+    const { tap } = this;
+    const oldest = tap?.holds.oldest;
+    this.ageing = undefined;
+    if (!tap || !oldest || this.draining) return;
+    const left = oldest.since + longestHold - clock.elapsed();
+    if (left > 0) this.ageing = clock.after(left, () => this.watchAge());
+    else {
+      this.draining = true;
+      this.perform(() => this.recycle(tap, gauge.size, undefined));
+    }
+  }
+
+  /** Lets the running handlers finish, hands the rest back, and consumes again. */
+  private async recycle(tap: Tap, size: number, patience: number | undefined): Promise<void> {
+    const { clock, gauge } = this.plan;
+    this.draining = true;
+    try {
+      if (this.tap === tap && tap.out > 0) {
+        await new Promise<void>((resolve) => {
+          const timer = patience === undefined ? undefined : clock.after(patience, resolve);
+          tap.onDrained = () => resolve(timer?.cancel());
+        });
+      }
+      if (this.tap !== tap || this.closed) return;
+      if (tap.out > 0) {
+        this.nextResize = clock.elapsed() + RESIZE_PAUSE;
+        return;
+      }
+      gauge.size = size;
+      this.tap = undefined;
+      await tap.close();
+      const site = this.plan.site();
+      if (site) await this.open(site);
+    } finally {
+      this.draining = false;
+      if (!this.closed) this.noteActivity();
+      this.plan.onReady();
+    }
+  }
+}

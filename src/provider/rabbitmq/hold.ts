@@ -1,0 +1,96 @@
+import { hash } from 'node:crypto';
+import type { Message } from 'amqplib';
+import { BeanpostError } from '../../core/errors.js';
+import { isMakeshiftId } from '../../core/ids.js';
+import type { Envelope } from '../../core/message.js';
+import type { Delivery, Outgoing, Retry, Settlement } from '../provider.js';
+import type { Shipment } from './shipment.js';
+import { historyOf, returnsOf, toEnvelope } from './wire.js';
+
+/** A message that the broker has given to one of our channels, and that we have not acknowledged. */
+export class Hold {
+  readonly tag: number;
+  readonly returns: number | undefined;
+  envelope: Envelope;
+  attempts: number;
+  /** Deliveries known to have ended. */
+  deliveries: number;
+  interrupted: boolean;
+  /** When a retry that waits in place is due, in milliseconds since the epoch. */
+  due: number | undefined;
+  handout: Handout | undefined;
+  older: Hold | undefined;
+  newer: Hold | undefined;
+  private readonly deliveriesOnArrival: number;
+
+  constructor(
+    message: Message,
+    now: number,
+    /** On the elapsed clock. */
+    readonly since: number,
+  ) {
+    const { attempts, deliveries } = historyOf(message);
+    this.tag = message.fields.deliveryTag;
+    this.returns = returnsOf(message);
+    this.envelope = toEnvelope(message, now);
+    this.attempts = attempts;
+    this.deliveries = deliveries;
+    this.deliveriesOnArrival = deliveries;
+    this.interrupted = message.fields.redelivered;
+  }
+
+  /** The same for each delivery of this copy of the message, in any process. */
+  get key(): string {
+    const { id, payload, timestamp, replayCount } = this.envelope;
+    const identity = isMakeshiftId(id) ? hash('sha256', payload, 'base64') : `${id}\n${timestamp}`;
+    return hash('sha256', `${identity}\n${replayCount}\n${this.deliveriesOnArrival}`, 'base64').slice(0, 16);
+  }
+}
+
+/** Whatever has the channel that a hold belongs to. */
+export interface Holder {
+  /** The copy to publish for a retry; `undefined` if the retry waits in place. */
+  copyFor(retry: Retry): Outgoing | undefined;
+  /** Called once the commit's sends are confirmed. A retry that was published comes as `acknowledge`. */
+  settle(hold: Hold, settlement: Settlement): void;
+  record(handout: Handout, attempts: number): Promise<void>;
+}
+
+/** One delivery of a hold to our caller. */
+export class Handout implements Delivery {
+  readonly envelope: Envelope;
+  readonly attempts: number;
+  readonly deliveryCount: number;
+  readonly interrupted: boolean;
+  state: 'open' | 'settling' | 'ended' = 'open';
+  /** The sends that its settlement is waiting for. */
+  shipment: Shipment | undefined;
+  recorded: number | undefined;
+
+  constructor(
+    readonly hold: Hold,
+    readonly holder: Holder,
+    readonly longestRetry: number | undefined,
+  ) {
+    this.envelope = hold.envelope;
+    this.attempts = hold.attempts;
+    this.interrupted = hold.interrupted;
+    this.deliveryCount = hold.deliveries + (hold.interrupted ? 2 : 1);
+    hold.handout = this;
+  }
+
+  /** Its channel has closed. A tag means nothing on another channel, so it can never be settled. */
+  lose(): void {
+    this.state = 'ended';
+    this.shipment?.end(deliveryLost());
+  }
+}
+
+export function deliveryLost(): BeanpostError {
+  return new BeanpostError('DELIVERY_LOST', 'The message was already settled, or the broker has taken it back.');
+}
+
+export function openHandout(delivery: Delivery): Handout {
+  if (delivery instanceof Handout && delivery.state === 'open') return delivery;
+  throw deliveryLost();
+}

@@ -1,0 +1,99 @@
+import { type Spec, settingsOf } from '../../core/destination-spec.js';
+import { BeanpostError } from '../../core/errors.js';
+import type {
+  Capabilities,
+  Consumer,
+  Delivery,
+  Environment,
+  Health,
+  Outgoing,
+  Provider,
+  ProviderAdmin,
+  Settlement,
+  Source,
+} from '../provider.js';
+import { Client } from './client.js';
+import { openHandout } from './hold.js';
+import { assertSupported } from './layout.js';
+import { parseSettings, type RabbitMqOptions, type Settings } from './options.js';
+import { RabbitAdmin } from './rabbit-admin.js';
+
+/** A provider for RabbitMQ 3.10 and later. A plain `amqp://` URL as `provider` is the same with no other option. */
+export function rabbitmq(options: RabbitMqOptions): Provider {
+  return new RabbitMqProvider(parseSettings(options));
+}
+
+class RabbitMqProvider implements Provider {
+  readonly capabilities: Capabilities = {
+    durable: true,
+    atomicCommit: false,
+    deduplication: false,
+    selectiveConsumers: false,
+    sorting: false,
+  };
+  readonly identity: string;
+  readonly admin: ProviderAdmin = new RabbitAdmin(() => this.client);
+  private opened: Client | undefined;
+  private closing: Promise<void> | undefined;
+
+  constructor(private readonly settings: Settings) {
+    this.identity = settings.addresses
+      .map(({ name }) => name)
+      .sort()
+      .join();
+  }
+
+  async open(environment: Environment): Promise<void> {
+    if (this.opened)
+      throw new BeanpostError('INVALID_OPTION', 'This provider is in use by another app. Give each its own.');
+    this.opened = new Client(this.settings, environment);
+    this.closing = undefined;
+    try {
+      await this.opened.reconnector.start();
+    } catch (error) {
+      await this.close();
+      throw error;
+    }
+  }
+
+  health(): Health {
+    return this.opened?.health() ?? { connection: 'down', problems: ['not connected'] };
+  }
+
+  async declare(specs: readonly Spec[]): Promise<void> {
+    for (const spec of specs) assertSupported(settingsOf(spec));
+    const { client } = this;
+    for (const spec of specs) await client.routes.declare(spec, (await client.connectedSite()).topology);
+  }
+
+  async consume(source: Source, wake: () => void): Promise<Consumer> {
+    return this.client.consume(source, wake);
+  }
+
+  commit(sends: readonly Outgoing[], settlements: readonly Settlement[], deadline?: number): Promise<void> {
+    try {
+      return this.client.commit(sends, settlements, deadline);
+    } catch (error) {
+      return Promise.reject(error);
+    }
+  }
+
+  async recordAttempts(delivery: Delivery, attempts: number): Promise<void> {
+    const handout = openHandout(delivery);
+    await handout.holder.record(handout, attempts);
+    openHandout(delivery);
+  }
+
+  close(): Promise<void> {
+    this.closing ??= (async () => {
+      await this.opened?.close();
+      this.opened = undefined;
+    })();
+    return this.closing;
+  }
+
+  private get client(): Client {
+    if (this.opened) return this.opened;
+    throw new BeanpostError('NOT_RUNNING', 'The provider is not open.');
+  }
+}

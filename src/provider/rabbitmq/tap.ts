@@ -1,0 +1,193 @@
+import type { Channel, ConsumeMessage } from 'amqplib';
+import { type Clock, endsBy } from '../../core/clock.js';
+import type { Delivery, Outgoing, Retry, Settlement } from '../provider.js';
+import { closeChannel, inTime, watchChannel } from './connection.js';
+import { Handout, Hold, type Holder } from './hold.js';
+import { Holds } from './holds.js';
+import { Lineup } from './lineup.js';
+import type { Notes } from './notes.js';
+import type { PrefetchGauge } from './prefetch.js';
+
+export interface TapPlan {
+  /** The name of the source, which a retry is sent to. */
+  readonly source: string;
+  /** A single active consumer, which keeps units of order. */
+  readonly isPartition: boolean;
+  /** The longest that a retry may wait here, unacknowledged; `undefined` if retries are published instead. */
+  readonly longestRetry: number | undefined;
+  readonly notes: Notes | undefined;
+  readonly gauge: PrefetchGauge;
+  readonly clock: Clock;
+  onReady(): void;
+  /** A message has come, or has been settled. */
+  onActivity(): void;
+  onAcknowledged(): void;
+  onLost(delivery: Delivery): void;
+}
+
+/** How long closing waits for commits that are under way, and for its note. */
+const CLOSE_STEP = 1_000;
+
+/** One channel that consumes one queue, from its opening to its close. */
+export class Tap implements Holder {
+  readonly holds: Holds;
+  readonly lineup: Lineup;
+  /** Resolves to the reason, once the channel has closed. */
+  readonly ended: Promise<string>;
+  /** Handed out and unsettled. */
+  out = 0;
+  onDrained: (() => void) | undefined;
+  private consumerTag: string | undefined;
+  /** From the first redelivered message on, until its notes have been read. */
+  private unchecked: Hold[] = [];
+  private checking: Promise<void> | undefined;
+  private state: 'open' | 'closing' | 'closed' = 'open';
+  private cancellation: string | undefined;
+
+  constructor(
+    private readonly channel: Channel,
+    private readonly queue: string,
+    private readonly plan: TapPlan,
+  ) {
+    this.holds = new Holds(channel);
+    this.lineup = new Lineup(plan.isPartition, plan.clock, plan.onReady);
+    this.ended = new Promise((resolve) => {
+      watchChannel(channel, (error) => {
+        this.abandon();
+        resolve(this.cancellation ?? error?.message ?? 'its channel closed');
+      });
+    });
+  }
+
+  /** A prefetch holds only for consumers made after it, so a change replaces the consumer. Never on a partition. */
+  async consume(prefetch: number, priority?: number): Promise<void> {
+    const { channel, consumerTag } = this;
+    const replace = async (): Promise<void> => {
+      await channel.prefetch(prefetch);
+      if (consumerTag !== undefined) await channel.cancel(consumerTag);
+      this.consumerTag = undefined;
+      if (this.state !== 'open') return;
+      this.consumerTag = (
+        await channel.consume(this.queue, (message) => this.receive(message), { priority })
+      ).consumerTag;
+    };
+    await inTime(this.plan.clock, replace());
+  }
+
+  next(): Handout | undefined {
+    const hold = this.state === 'open' ? this.lineup.take() : undefined;
+    if (!hold) return undefined;
+    this.out++;
+    return new Handout(hold, this, this.plan.longestRetry);
+  }
+
+  copyFor({ delivery, delay, firstError }: Retry): Outgoing | undefined {
+    if (this.plan.longestRetry !== undefined) return undefined;
+    const envelope = { ...delivery.envelope, firstError };
+    const to = { kind: 'queue', name: this.plan.source } as const;
+    return { to, role: 'move', envelope, due: this.dueAfter(delay, delivery), deduplicate: false };
+  }
+
+  settle(hold: Hold, settlement: Settlement): void {
+    const { recorded, deliveryCount } = hold.handout as Handout;
+    hold.handout = undefined;
+    if (settlement.kind === 'acknowledge') {
+      this.holds.acknowledge(hold);
+      this.lineup.remove(hold);
+      this.plan.gauge.noteSettled(hold.envelope.payload.length);
+      this.plan.onAcknowledged();
+      if (hold.returns !== 0 || recorded !== undefined) this.plan.notes?.discard(hold);
+    } else {
+      if (settlement.kind === 'retry') {
+        hold.envelope = { ...hold.envelope, firstError: settlement.firstError };
+        hold.attempts = settlement.attempts;
+        hold.deliveries = deliveryCount;
+        hold.interrupted = false;
+        hold.due = this.dueAfter(settlement.delay, settlement.delivery);
+      }
+      // The recorded attempt is overruled. If this note is lost and we then crash, it stands.
+      if (recorded !== undefined) this.plan.notes?.write([hold]).catch(() => {});
+      this.lineup.putBack(hold);
+    }
+    if (--this.out === 0) this.onDrained?.();
+    this.plan.onActivity();
+  }
+
+  async record(handout: Handout, attempts: number): Promise<void> {
+    handout.recorded = attempts;
+    await this.plan.notes?.write([handout.hold]);
+  }
+
+  /**
+   * Hands back what it holds by closing the channel. On a partition nothing else keeps the order: after a cancel, the
+   * next consumer would get later messages while ours were still out.
+   */
+  async close(): Promise<void> {
+    if (this.state !== 'open') return;
+    this.state = 'closing';
+    const { clock, notes, isPartition } = this.plan;
+    const briefly = (step: Promise<unknown>): Promise<boolean> => endsBy(clock, clock.elapsed() + CLOSE_STEP, step);
+    const deadline = clock.elapsed() + CLOSE_STEP;
+    const commits = [...this.holds].flatMap((hold) => hold.handout?.shipment?.ended ?? []);
+    await endsBy(clock, deadline, Promise.allSettled(commits));
+    this.holds.flush();
+    await briefly(this.stopDeliveries(isPartition).then(() => this.checking));
+    if (notes && this.holds.size > 0 && this.state === 'closing')
+      await endsBy(clock, deadline + CLOSE_STEP, notes.write([...this.holds]));
+    this.holds.flush();
+    await closeChannel(this.channel, clock);
+    this.abandon();
+  }
+
+  /** Resolves once the messages that were on their way have come, so that the note lists them. */
+  private async stopDeliveries(isPartition: boolean): Promise<void> {
+    if (!isPartition && this.consumerTag !== undefined) await this.channel.cancel(this.consumerTag);
+    else await this.channel.checkQueue(this.queue);
+  }
+
+  private receive(message: ConsumeMessage | null): void {
+    if (!message) {
+      this.cancellation = 'the broker cancelled its consumer, as when a queue is deleted';
+      void closeChannel(this.channel, this.plan.clock);
+      return;
+    }
+    const { clock, notes } = this.plan;
+    const hold = new Hold(message, clock.now(), clock.elapsed());
+    this.holds.add(hold);
+    if (this.checking || (hold.interrupted && notes)) {
+      this.unchecked.push(hold);
+      this.checking ??= this.check(notes as Notes);
+    } else this.lineup.add(hold);
+    this.plan.onActivity();
+  }
+
+  private async check(notes: Notes): Promise<void> {
+    await new Promise(setImmediate); // Those that came together share one reading.
+    while (this.unchecked.length > 0 && this.state !== 'closed') {
+      const holds = this.unchecked;
+      this.unchecked = [];
+      const redelivered = holds.filter((hold) => hold.interrupted);
+      if (redelivered.length > 0) await notes.restore(redelivered);
+      if ((this.state as string) !== 'closed') for (const hold of holds) this.lineup.add(hold);
+    }
+    this.checking = undefined;
+  }
+
+  /** A message that expires first comes back then, to be expired. */
+  private dueAfter(delay: number, { envelope }: Delivery): number | undefined {
+    if (delay <= 0) return undefined;
+    return Math.min(this.plan.clock.now() + delay, envelope.expiration ?? Number.POSITIVE_INFINITY);
+  }
+
+  private abandon(): void {
+    if (this.state === 'closed') return;
+    const unexpected = this.state === 'open';
+    this.state = 'closed';
+    this.lineup.close();
+    for (const { handout } of this.holds) {
+      handout?.lose();
+      if (handout && unexpected) this.plan.onLost(handout);
+    }
+    this.onDrained?.();
+  }
+}

@@ -1,0 +1,242 @@
+import { setTimeout } from 'node:timers/promises';
+import type { Channel } from 'amqplib';
+import {
+  type DestinationSpec,
+  expirationPolicy,
+  isTemporaryName,
+  type Spec,
+  type SubscriptionSpec,
+} from '../../core/destination-spec.js';
+import { BeanpostError } from '../../core/errors.js';
+import { describeError } from '../../core/failure.js';
+import type { Caller } from './caller.js';
+import { ACCESS_REFUSED, PRECONDITION_FAILED, replyCode } from './connection.js';
+import { declareLevel } from './delays.js';
+import {
+  DISCARD,
+  DUE,
+  EXPIRED,
+  EXPIRY,
+  FORMAT_VERSION,
+  isForeign,
+  partitionQueue,
+  partitionsOf,
+  QUORUM,
+  queueArguments,
+  queuesOf,
+  signatureOf,
+  UNROUTABLE,
+  unheardExchange,
+  unitsExchange,
+} from './layout.js';
+import { REQUEST_HEADER } from './wire.js';
+
+/** Declares queues, exchanges and bindings. Each shared part is declared when first needed, once per connection. */
+export class Topology {
+  private readonly done = new Map<string, Promise<void>>();
+
+  constructor(readonly caller: Caller) {}
+
+  /** After something that was declared turns out to be gone. */
+  forget(): void {
+    this.done.clear();
+  }
+
+  /** `name` is what a queue is called on the broker. */
+  async declare(spec: Spec, name: string = spec.name, limit?: number): Promise<void> {
+    try {
+      if (isForeign(spec)) await this.checkForeign(spec as DestinationSpec);
+      else if (spec.kind === 'topic') await this.declareTopic(spec);
+      else await this.declareQueues(spec, name, limit);
+      if (spec.kind === 'subscription') await this.subscribe(spec);
+    } catch (error) {
+      throw explain(spec, error);
+    }
+  }
+
+  /** For a sender that knows only a name: whatever has that name will do, unless a newer beanpost made it. */
+  async declareUnlessPresent(spec: DestinationSpec): Promise<void> {
+    try {
+      await this.declare(spec);
+    } catch (error) {
+      if (replyCode((error as Error).cause) !== PRECONDITION_FAILED || (error as BeanpostError).code === 'UNSUPPORTED')
+        throw error;
+    }
+  }
+
+  /** Whether an existing queue has our default arguments, and so our delivery limit. */
+  isOurs(name: string): Promise<boolean> {
+    const declaring = this.caller.call((channel) =>
+      channel.assertQueue(name, { arguments: queueArguments({ kind: 'queue', name }, false) }),
+    );
+    return declaring.then(
+      () => true,
+      () => false,
+    );
+  }
+
+  async countPartitions(name: string): Promise<number> {
+    let count = 0;
+    while (await this.caller.checkQueue(partitionQueue(name, count))) count++;
+    return count;
+  }
+
+  /** Gives what expires in the queue a way to its expiration destination. */
+  routeExpiry(spec: Spec): Promise<void> {
+    const signature = signatureOf(spec);
+    return this.once(`expiry ${signature}`, async () => {
+      const policy = expirationPolicy(spec);
+      await this.declareExpiry();
+      if (typeof policy === 'string') await this.bind({ kind: 'queue', name: DISCARD }, EXPIRED, signature);
+      else {
+        await this.declareUnlessPresent(policy);
+        await this.bind(policy, EXPIRED, signature);
+      }
+    });
+  }
+
+  /** Gives a delay of up to so many levels a way to the queue or topic. */
+  async routeDelay(to: Pick<Spec, 'kind' | 'name'>, levels: number): Promise<void> {
+    await this.once(DUE, async () => {
+      await this.declareUnroutable();
+      await this.caller.call((channel) => channel.assertExchange(DUE, 'direct', { alternateExchange: UNROUTABLE }));
+    });
+    for (let level = 0; level < levels; level++)
+      await this.step(`level ${level}`, (channel) => declareLevel(channel, level));
+    await this.once(`due ${to.name}`, () => this.bind(to, DUE, to.name));
+  }
+
+  /** Deletes a non-durable queue, unless another process still consumes it. */
+  async remove(spec: Spec, name: string): Promise<void> {
+    // A quorum queue's count can lag behind our own leaving.
+    for (let looks = 0; !isTemporaryName(name) && (await this.caller.checkQueue(name))?.consumerCount; looks++) {
+      if (looks === 3) return;
+      await setTimeout(25);
+    }
+    for (const queue of queuesOf(name, partitionsOf(spec)))
+      await this.caller.call((channel) => channel.deleteQueue(queue));
+  }
+
+  private async checkForeign(spec: DestinationSpec): Promise<void> {
+    const exchange = spec.rabbitmq?.exchange ?? (spec.kind === 'topic' ? spec.name : undefined);
+    if (exchange && !(await this.caller.hasExchange(exchange))) throw missing(spec, `exchange "${exchange}"`);
+    if (spec.kind === 'queue' && !(await this.caller.checkQueue(spec.name)))
+      throw missing(spec, `queue "${spec.name}"`);
+  }
+
+  private async declareQueues(spec: Spec, name: string, limit: number | undefined): Promise<void> {
+    if (name === spec.name && !name.startsWith('beanpost.') && (await this.caller.hasExchange(name))) {
+      throw nameTaken(spec, 'an exchange');
+    }
+    for (const [index, queue] of queuesOf(name, partitionsOf(spec)).entries()) {
+      await this.caller.call(
+        (channel) => channel.assertQueue(queue, { arguments: queueArguments(spec, index > 0) }),
+        limit,
+      );
+    }
+  }
+
+  private async declareTopic(spec: DestinationSpec): Promise<void> {
+    if (await this.caller.checkQueue(spec.name)) throw nameTaken(spec, 'a queue');
+    const partitions = partitionsOf(spec);
+    const unheard = unheardExchange(partitions);
+    await this.declareDiscard();
+    await this.step(unheard, async (channel) => {
+      await channel.assertExchange(unheard, 'fanout');
+      await channel.bindQueue(DISCARD, unheard, '');
+    });
+    await this.caller.call(async (channel) => {
+      await channel.assertExchange(spec.name, 'fanout', { alternateExchange: unheard });
+      if (partitions > 0) await channel.assertExchange(unitsExchange(spec.name), 'direct');
+    });
+  }
+
+  private async subscribe(spec: SubscriptionSpec): Promise<void> {
+    const { name, topic } = spec;
+    await this.declare(topic);
+    await this.routeExpiry(spec); // Senders do not know the subscriptions, so they cannot do this when it is first needed.
+    await this.caller.call(async (channel) => {
+      const { exchange = topic.name, routingKey = isForeign(topic) ? '#' : '' } = topic.rabbitmq ?? {};
+      await channel.bindQueue(name, exchange, routingKey);
+      for (let partition = 0; partition < partitionsOf(spec); partition++) {
+        await channel.bindQueue(partitionQueue(name, partition), unitsExchange(topic.name), String(partition));
+      }
+    });
+  }
+
+  private async declareExpiry(): Promise<void> {
+    await this.declareUnroutable();
+    await this.declareDiscard();
+    await this.step(EXPIRY, async (channel) => {
+      await channel.assertExchange(EXPIRED, 'direct', { alternateExchange: UNROUTABLE });
+      await channel.assertExchange(EXPIRY, 'headers', { alternateExchange: EXPIRED });
+      await channel.bindQueue(DISCARD, EXPIRY, '', { 'x-match': 'all', [REQUEST_HEADER]: true });
+    });
+  }
+
+  private declareUnroutable(): Promise<void> {
+    return this.step(UNROUTABLE, async (channel) => {
+      await channel.assertExchange(UNROUTABLE, 'fanout');
+      await channel.assertQueue(UNROUTABLE, { arguments: QUORUM });
+      await channel.bindQueue(UNROUTABLE, UNROUTABLE, '');
+    });
+  }
+
+  private declareDiscard(): Promise<void> {
+    return this.step(DISCARD, (channel) =>
+      channel.assertQueue(DISCARD, { arguments: { ...QUORUM, 'x-max-length': 0 } }),
+    );
+  }
+
+  private async bind({ kind, name }: Pick<Spec, 'kind' | 'name'>, exchange: string, key: string): Promise<void> {
+    await this.caller.call((channel) =>
+      kind === 'topic' ? channel.bindExchange(name, exchange, key) : channel.bindQueue(name, exchange, key),
+    );
+  }
+
+  private step(key: string, work: (channel: Channel) => Promise<unknown>): Promise<void> {
+    return this.once(key, async () => void (await this.caller.call(work)));
+  }
+
+  private once(key: string, work: () => Promise<void>): Promise<void> {
+    let working = this.done.get(key);
+    if (!working) {
+      working = work();
+      working.catch(() => this.done.delete(key));
+      this.done.set(key, working);
+    }
+    return working;
+  }
+}
+
+function missing(spec: Spec, what: string): BeanpostError {
+  return new BeanpostError(
+    'UNKNOWN_DESTINATION',
+    `${spec.kind} "${spec.name}" is marked as existing, but RabbitMQ has no ${what}. Create it, or remove "existing".`,
+  );
+}
+
+function nameTaken(spec: Spec, other: string): BeanpostError {
+  return new BeanpostError(
+    'DESTINATION_CONFLICT',
+    `"${spec.name}" is already ${other} on RabbitMQ, so it cannot be a ${spec.kind}. Give one of them another name.`,
+  );
+}
+
+function explain(spec: Spec, cause: unknown): unknown {
+  const code = replyCode(cause);
+  if (code !== PRECONDITION_FAILED && code !== ACCESS_REFUSED) return cause;
+  const subject = `${spec.kind} "${spec.name}"`;
+  const said = /with message "(.*)"/s.exec(describeError(cause).message)?.[1] ?? describeError(cause).message;
+  const useAsItIs = 'or use it as it is with { rabbitmq: { existing: true } }';
+  if (code === ACCESS_REFUSED) {
+    return new BeanpostError('ACCESS_REFUSED', `${subject}: ${said}. Grant the permission, ${useAsItIs}.`, { cause });
+  }
+  const version = Number(/current is .*beanpost\.v(\d+)\./.exec(said)?.[1]);
+  if (version > FORMAT_VERSION) {
+    const message = `${subject} was declared by a newer beanpost, in format ${version}; this one knows ${FORMAT_VERSION}. Upgrade beanpost.`;
+    return new BeanpostError('UNSUPPORTED', message, { cause });
+  }
+  const message = `${subject} is already on RabbitMQ with other settings: ${said}. Match those settings, empty and delete it, ${useAsItIs}.`;
+  return new BeanpostError('DESTINATION_CONFLICT', message, { cause });
+}
