@@ -5,7 +5,9 @@ export default defineConfig({
   resolve: { alias: [{ find: /^beanpost$/, replacement: fileURLToPath(new URL('src/index.ts', import.meta.url)) }] },
   test: {
     include: ['test/**/*.test.ts'],
-    globalSetup: ['test/support/build.ts'],
+    globalSetup: ['test/support/build.ts', 'test/support/rabbitmq-setup.ts'],
+    // Most tests spend their time waiting for a broker or a child process.
+    maxWorkers: 3,
     testTimeout: 60_000,
     hookTimeout: 60_000,
   },

@@ -8,7 +8,10 @@ export type {
 } from './admin/admin.js';
 export { type App, createApp } from './app/app.js';
 export type { AppOptions, StopOptions } from './app/app-options.js';
+export type { AppHealth } from './app/health.js';
 export type { StopReport } from './app/runtime.js';
+export { type Bridge, type BridgeEnd, type BridgeOptions, bridge, type Guarantee } from './bridge/bridge-options.js';
+export type { BridgeStatus } from './bridge/running-bridge.js';
 export type { BeanStatus } from './container/bean-container.js';
 export type { BeanEntry } from './container/bean-definition.js';
 export type { BeanOptions, BeanSettings, Handler, Interceptor, RedeliveryOptions } from './container/bean-options.js';
@@ -16,7 +19,8 @@ export type { Context } from './container/context.js';
 export { type Bean, type BeanClass, MessageDriven } from './container/message-driven.js';
 export type { RunningHandler } from './container/runner.js';
 export { Service, type ServiceOptions } from './container/service.js';
-export type { Codec } from './core/body/codec.js';
+export type { Codec, ReplyCodec } from './core/body/codec.js';
+export { type NestCodecOptions, nestCodec } from './core/body/nest-codec.js';
 export {
   type Body,
   type BodyInput,
@@ -30,13 +34,23 @@ export {
   type Topic,
   topic,
 } from './core/destination.js';
-export type { DestinationSpec, Quota, SortKey, Spec, SubscriptionSpec } from './core/destination-spec.js';
+export type {
+  DestinationSpec,
+  Quota,
+  RabbitMqSettings,
+  SortKey,
+  Spec,
+  SubscriptionSpec,
+} from './core/destination-spec.js';
 export type { Duration } from './core/duration.js';
 export { BeanpostError, BusinessError, type BusinessErrorOptions, type ErrorCode } from './core/errors.js';
 export type { ErrorDetails, Failure, FailureReason } from './core/failure.js';
 export type { Envelope, Message } from './core/message.js';
 export type { Properties, PropertyValue } from './core/properties.js';
+export type { ProviderChoice } from './core/provider-choice.js';
 export type * from './provider/provider.js';
+export type { RabbitMqOptions } from './provider/rabbitmq/options.js';
+export { rabbitmq } from './provider/rabbitmq/rabbitmq-provider.js';
 export { Producer, type TransactionContext } from './session/producer.js';
 export type { ProducerPoolOptions } from './session/producer-pool.js';
 export type { Gathered } from './session/requester.js';

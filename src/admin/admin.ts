@@ -1,13 +1,15 @@
 import { z } from 'zod';
+import type { BridgeStatus } from '../bridge/running-bridge.js';
 import type { BeanStatus } from '../container/bean-container.js';
 import { decodeLeniently } from '../core/body/body-format.js';
 import { type Destination, DestinationDefinition } from '../core/destination.js';
-import { PARKING_SUFFIXES } from '../core/destination-spec.js';
+import { withoutParkingSuffix } from '../core/destination-spec.js';
 import { BeanpostError } from '../core/errors.js';
 import { type Envelope, type Message, payloadBytes, toMessage } from '../core/message.js';
 import { headerText, optionsOf, parseOptions, suggest, wholeNumber } from '../core/options.js';
-import { moveTo } from '../provider/outgoing.js';
-import type { Delivery, Outgoing, Provider, Settlement, Stats } from '../provider/provider.js';
+import type { ProviderChoice } from '../core/provider-choice.js';
+import type { Provider, Stats } from '../provider/provider.js';
+import { replay, takeOut } from './take-out.js';
 
 export interface BrowseOptions {
   /** From the page before. Default: start at the oldest message. */
@@ -39,12 +41,24 @@ export interface RequestStats {
   readonly lateReplies: number;
 }
 
-/** What the operations need of a running app. */
-export interface AdminParts {
+/** One provider, and the destinations that the app knows on it. */
+export interface AdminTarget {
   readonly provider: Provider;
   readonly definitions: ReadonlyMap<string, DestinationDefinition>;
+}
+
+/** What the operations need of a running app. */
+export interface AdminParts {
+  locate(name: string, provider: ProviderChoice | undefined): Promise<AdminTarget>;
   beans(): BeanStatus[];
+  bridges(): BridgeStatus[];
   requests(): RequestStats;
+}
+
+interface Found extends AdminTarget {
+  readonly name: string;
+  /** `undefined` for a destination that the app knows of, but that has had no message yet. */
+  readonly stats: Stats | undefined;
 }
 
 const browseOptions = optionsOf({
@@ -54,52 +68,53 @@ const browseOptions = optionsOf({
 const selectionOptions = optionsOf({ id: headerText.optional() });
 
 const EMPTY: Omit<Stats, 'kind'> = { current: 0, pending: 0, total: 0, bytes: 0, consumers: 0, subscriptions: [] };
-const PAGE = 1024;
 
 /** Looks into and repairs an app's destinations. A subscription is named `<topic>.<subscription>`. */
 export class Admin {
-  constructor(private readonly parts: () => AdminParts) {}
+  constructor(
+    private readonly parts: () => AdminParts,
+    private readonly provider?: ProviderChoice,
+  ) {}
+
+  /** The same operations on one provider, for a name that the app uses on several. */
+  on(provider: ProviderChoice): Admin {
+    return new Admin(this.parts, provider);
+  }
 
   async stats(destination: Destination | string): Promise<Stats> {
-    const stats = await this.find(destination);
+    const { stats } = await this.find(destination);
     return stats ?? { kind: typeof destination === 'string' ? 'queue' : destination.kind, ...EMPTY };
   }
 
-  /** Lists waiting, delayed and running messages, oldest first, and changes nothing. */
+  /** Lists messages, oldest first. On the built-in provider that changes nothing; on RabbitMQ it takes them for a moment. */
   async browse(destination: Destination | string, options: BrowseOptions = {}): Promise<BrowsePage> {
     const { cursor, limit } = parseOptions('browse()', browseOptions, options);
-    if (!(await this.find(destination))) return { messages: [], cursor: undefined };
-    const name = nameOf(destination);
-    const page = await this.parts().provider.admin.browse(name, { cursor, limit });
-    const given = destination instanceof DestinationDefinition ? destination : undefined;
-    return { messages: page.items.map((item) => this.describe(item, name, given)), cursor: page.cursor };
+    const { provider, definitions, name, stats } = await this.find(destination);
+    if (!stats) return { messages: [], cursor: undefined };
+    const page = await provider.admin.browse(name, { cursor, limit });
+    const messages = page.items.map(({ envelope, deliveryCount }): BrowsedMessage => {
+      const known = definitions.get(envelope.failure?.origin ?? name) ?? definitions.get(name);
+      const definition = destination instanceof DestinationDefinition ? destination : known;
+      const body = definition ? definition.body.peek(envelope) : decodeLeniently(envelope);
+      return { ...toMessage(envelope, body, deliveryCount), bytes: payloadBytes(envelope.payload) };
+    });
+    return { messages, cursor: page.cursor };
   }
 
   /** Sends parked messages back to where they failed, with fresh attempts and no expiry. Resolves to how many. */
   async replay(destination: Destination | string, options: SelectionOptions = {}): Promise<number> {
     const { id } = parseOptions('replay()', selectionOptions, options);
-    // One whose non-durable subscription has ended has nowhere to go, and stays.
-    const existing = new Set(await this.parts().provider.admin.list());
-    return this.remove(
-      destination,
-      (envelope) => hasId(envelope, id) && existing.has(envelope.failure?.origin ?? ''),
-      ({ envelope }) => {
-        const changes = {
-          failure: undefined,
-          firstError: undefined,
-          expiration: undefined,
-          replayCount: envelope.replayCount + 1,
-        };
-        return [moveTo({ kind: 'queue', name: envelope.failure?.origin as string }, envelope, changes)];
-      },
-    );
+    const { provider, name } = await this.find(destination);
+    return replay(provider, name, (envelope) => hasId(envelope, id));
   }
 
   /** Deletes waiting and delayed messages. Resolves to how many. */
   async purge(destination: Destination | string, options: SelectionOptions = {}): Promise<number> {
     const { id } = parseOptions('purge()', selectionOptions, options);
-    return this.remove(
-      destination,
+    const { provider, name } = await this.find(destination);
+    return takeOut(
+      provider,
+      name,
       (envelope) => hasId(envelope, id),
       () => [],
     );
@@ -110,64 +125,25 @@ export class Admin {
     return this.parts().beans();
   }
 
+  async bridges(): Promise<BridgeStatus[]> {
+    return this.parts().bridges();
+  }
+
   async requests(): Promise<RequestStats> {
     return this.parts().requests();
   }
 
-  /** Each page is removed in one commit with its sends, so an interruption loses nothing. */
-  private async remove(
-    destination: Destination | string,
-    matches: (envelope: Envelope) => boolean,
-    sendsFor: (delivery: Delivery) => Outgoing[],
-  ): Promise<number> {
-    const { provider } = this.parts();
-    const stats = await this.find(destination);
-    if (!stats) return 0;
-    let removed = 0;
-    let cursor: string | undefined;
-    // Looks at no more than were there at first, or a message that fails again would be replayed without end.
-    let unseen = stats.current + stats.pending;
-    do {
-      const limit = Math.max(Math.min(PAGE, unseen), 1);
-      const page = await provider.admin.withdraw(
-        nameOf(destination),
-        { cursor, limit },
-        (envelope) => unseen-- > 0 && matches(envelope),
-      );
-      const settle = (kind: 'acknowledge' | 'release'): Settlement[] =>
-        page.items.map((delivery) => ({ kind, delivery }));
-      try {
-        await provider.commit(page.items.flatMap(sendsFor), settle('acknowledge'));
-      } catch (error) {
-        await provider.commit([], settle('release')).catch(() => {});
-        throw error;
-      }
-      removed += page.items.length;
-      cursor = page.cursor;
-    } while (cursor !== undefined && unseen > 0);
-    return removed;
-  }
-
-  /** `undefined` for a destination that the app knows of, but that has had no message yet. */
-  private async find(destination: Destination | string): Promise<Stats | undefined> {
-    const { admin } = this.parts().provider;
+  private async find(destination: Destination | string): Promise<Found> {
     const name = nameOf(destination);
+    const given = destination instanceof DestinationDefinition ? destination : undefined;
+    const target = await this.parts().locate(name, this.provider ?? given?.provider);
+    const { admin } = target.provider;
     const stats = await admin.stats(name);
-    if (stats || destination instanceof DestinationDefinition) return stats;
-    const known = await admin.list();
-    if (known.some((other) => PARKING_SUFFIXES.some((suffix) => other + suffix === name))) return undefined;
-    throw new BeanpostError('UNKNOWN_DESTINATION', `There is no destination "${name}" (${suggest(name, known)}).`);
-  }
-
-  private describe(
-    { envelope, deliveryCount }: Delivery,
-    name: string,
-    given: DestinationDefinition | undefined,
-  ): BrowsedMessage {
-    const { definitions } = this.parts();
-    const definition = given ?? definitions.get(envelope.failure?.origin ?? name) ?? definitions.get(name);
-    const body = definition ? definition.body.peek(envelope) : decodeLeniently(envelope);
-    return { ...toMessage(envelope, body, deliveryCount), bytes: payloadBytes(envelope.payload) };
+    if (stats || given || (await admin.stats(withoutParkingSuffix(name)))) return { ...target, name, stats };
+    throw new BeanpostError(
+      'UNKNOWN_DESTINATION',
+      `There is no destination "${name}" (${suggest(name, await admin.list())}).`,
+    );
   }
 }
 

@@ -1,21 +1,30 @@
 import type { Container } from 'inversify';
 import type { Logger } from 'pino';
 import { z } from 'zod';
+import { Bridge } from '../bridge/bridge-options.js';
 import type { BeanEntry } from '../container/bean-definition.js';
 import { type Interceptor, interceptorsOption } from '../container/bean-options.js';
 import { type Destination, destinationOption } from '../core/destination.js';
 import { type Duration, duration } from '../core/duration.js';
-import { flag, hasMethods, optionsOf, valueThat } from '../core/options.js';
-import type { Provider } from '../provider/provider.js';
+import { flag, hasMethods, isFunction, optionsOf, valueThat } from '../core/options.js';
+import { providerOption } from '../core/provider-choice.js';
+import type { ConnectionEvent, Provider } from '../provider/provider.js';
 import { type ProducerPoolOptions, producerPoolOptions } from '../session/producer-pool.js';
 
 export interface AppOptions {
-  /** `'file:<directory>'`, `'memory:'` or a provider of your own. Default: `BEANPOST_URL`, else `'file:.beanpost'`. */
-  readonly provider?: Provider | string | undefined;
+  /**
+   * `'file:<directory>'`, `'memory:'`, `'amqp://…'`, a list of AMQP URLs, or a `Provider` such as `rabbitmq({ … })`.
+   * Default: `BEANPOST_URL`, else `'file:.beanpost'`.
+   */
+  readonly provider?: Provider | string | readonly string[] | undefined;
   /** Default: none, for an app that only sends. */
   readonly beans?: readonly BeanEntry[] | undefined;
   /** Declared at start, beside the beans' own. Any other is declared by the first send to it. Default: none. */
   readonly destinations?: readonly Destination[] | undefined;
+  /** Made by `bridge()`. Default: none. */
+  readonly bridges?: readonly Bridge[] | undefined;
+  /** Told when a connection or consumer is lost, blocked or back. Each event is logged too. Default: none. */
+  readonly onConnectionEvent?: ((event: ConnectionEvent) => unknown) | undefined;
   /** Your inversify container. `Producer` is bound in it. Default: an empty one. */
   readonly container?: Container | undefined;
   /** Wrap every bean's handler; the first is outermost. Default: none. */
@@ -39,10 +48,11 @@ export function isContainer(value: unknown): value is Container {
 }
 
 export const appOptions = optionsOf({
-  provider: valueThat<Provider | string>(
-    (value) => typeof value === 'string' || hasMethods(value, 'open', 'declare', 'consume', 'commit', 'close'),
-    `a URL such as 'file:.beanpost' or 'memory:', or a Provider`,
-  ).optional(),
+  provider: providerOption.optional(),
+  bridges: z
+    .array(z.instanceof(Bridge, { error: 'must be made by bridge()' }), { error: 'must be a list of bridges' })
+    .default([]),
+  onConnectionEvent: valueThat<(event: ConnectionEvent) => unknown>(isFunction, 'a function').optional(),
   beans: z.array(z.custom<BeanEntry>(), { error: 'must be a list of bean classes' }).default([]),
   destinations: z.array(destinationOption, { error: 'must be a list of destinations' }).default([]),
   container: valueThat<Container>(isContainer, 'a Container from inversify 8.3 or later').optional(),

@@ -9,6 +9,7 @@ import type { Messaging } from '../session/messaging.js';
 import { Producer } from '../session/producer.js';
 import { Session, type SessionOptions } from '../session/session.js';
 import { type AppOptions, appOptions, isContainer, type StopOptions, stopOptions } from './app-options.js';
+import { type AppHealth, NOT_RUNNING } from './health.js';
 import { bindProducer } from './injected-producer.js';
 import { Runtime, type StopReport } from './runtime.js';
 import { stopOnSignals } from './signals.js';
@@ -54,6 +55,11 @@ export class App extends Producer {
 
   async [Symbol.asyncDispose](): Promise<void> {
     await this.stop();
+  }
+
+  /** What is true at this moment. It asks no broker, so it is safe to call often. */
+  health(): AppHealth {
+    return this.runtime?.health() ?? NOT_RUNNING;
   }
 
   createSession(options?: SessionOptions): Session {

@@ -1,20 +1,23 @@
 import type { Container } from 'inversify';
 import { pino } from 'pino';
-import type { AdminParts, RequestStats } from '../admin/admin.js';
-import { BeanContainer, type BeanStatus, CLEANUP_LIMIT } from '../container/bean-container.js';
+import type { AdminParts, AdminTarget, RequestStats } from '../admin/admin.js';
+import { defineBridge } from '../bridge/bridge-options.js';
+import { type BridgeStatus, RunningBridge } from '../bridge/running-bridge.js';
+import { BeanContainer, type BeanStatus, BROKER_PATIENCE, CLEANUP_LIMIT } from '../container/bean-container.js';
 import { type BeanEntry, defineBean } from '../container/bean-definition.js';
 import { Injector } from '../container/injector.js';
 import type { RunningHandler } from '../container/runner.js';
 import { endsBy, systemClock } from '../core/clock.js';
-import type { DestinationDefinition } from '../core/destination.js';
 import { BeanpostError } from '../core/errors.js';
 import { describeError } from '../core/failure.js';
-import type { Environment, Provider } from '../provider/provider.js';
+import type { ProviderChoice } from '../core/provider-choice.js';
+import type { ConnectionEvent, Environment } from '../provider/provider.js';
+import { type Link, Links } from '../session/link.js';
 import { Messaging } from '../session/messaging.js';
-import { ProducerPool } from '../session/producer-pool.js';
 import type { CheckedAppOptions } from './app-options.js';
-import { Catalog } from './catalog.js';
-import { chooseProvider } from './choose-provider.js';
+import { Catalogs } from './catalogs.js';
+import { ProviderChooser } from './choose-provider.js';
+import { type AppHealth, healthOf, NOT_RUNNING } from './health.js';
 
 export interface StopReport {
   /** The handlers that were still running at the deadline. Their work was rolled back. */
@@ -23,36 +26,46 @@ export interface StopReport {
 
 /** The parts of one app, wired together, and the order in which they start and stop. */
 export class Runtime implements AdminParts {
-  readonly provider: Provider;
   readonly messaging: Messaging;
   readonly container: BeanContainer;
   /** Whether every subscription has been declared, so that a send can miss none. */
   canSend = false;
   private readonly environment: Environment;
+  private readonly links: Links;
+  private readonly catalogs: Catalogs;
   private readonly injector: Injector;
-  private readonly catalog = new Catalog();
-  private opening: Promise<void> | undefined;
-  private stopping = false;
+  private runningBridges: RunningBridge[] = [];
+  private state: 'starting' | 'running' | 'stopping' = 'starting';
 
   constructor(
     private readonly options: CheckedAppOptions,
     services: Container,
   ) {
     const log = options.logger || pino({ name: 'beanpost', enabled: options.logger !== false });
-    this.environment = { clock: systemClock, log };
-    this.provider = chooseProvider(options.provider);
-    const pool = new ProducerPool(this.provider, systemClock, options.producers);
-    this.messaging = new Messaging(this.provider, pool, this.environment);
+    const providers = new ProviderChooser();
+    this.environment = { clock: systemClock, log, notify: (event) => this.notify(event) };
+    this.links = new Links(
+      providers.main(options.provider),
+      (choice) => providers.choose(choice),
+      this.environment,
+      options.producers,
+    );
+    this.catalogs = new Catalogs(this.links);
+    this.messaging = new Messaging(this.links, this.catalogs, this.environment);
     this.injector = new Injector(services, log);
     this.container = new BeanContainer(this.messaging, this.injector, options.interceptors);
   }
 
-  get definitions(): ReadonlyMap<string, DestinationDefinition> {
-    return this.catalog.definitions;
+  locate(name: string, provider: ProviderChoice | undefined): Promise<AdminTarget> {
+    return this.catalogs.locate(name, provider);
   }
 
   beans(): BeanStatus[] {
     return this.container.statuses();
+  }
+
+  bridges(): BridgeStatus[] {
+    return this.runningBridges.map((each) => each.status());
   }
 
   requests(): RequestStats {
@@ -60,31 +73,45 @@ export class Runtime implements AdminParts {
     return { pending, lateReplies };
   }
 
-  /** Everything that can be checked is checked before the provider is opened. */
+  health(): AppHealth {
+    return this.state === 'running' ? healthOf(this.links.all, this.bridges()) : NOT_RUNNING;
+  }
+
+  /** Everything that can be checked is checked before a provider is opened. */
   async start(): Promise<void> {
-    const beans = this.options.beans.map(defineBean);
-    const specs = this.catalog.add(this.options.destinations, beans);
+    const { options, links, catalogs } = this;
+    const beans = options.beans.map(defineBean);
+    const prepare = (link: Link): Promise<void> => catalogs.declareOn(link);
+    this.runningBridges = options.bridges
+      .map(defineBridge)
+      .map((each) => new RunningBridge(each, links, this.environment, prepare));
+    links.main.isEssential = true;
+    for (const destination of options.destinations) catalogs.addDestination(destination).isEssential = true;
+    for (const bean of beans) catalogs.addBean(bean).isEssential = true;
+    for (const { definition } of this.runningBridges) catalogs.addBridge(definition);
     const dispatchers = beans.map((bean) => this.container.register(bean));
-    this.opening = this.provider.open(this.environment);
-    await this.opening;
+    await Promise.all(links.all.filter((link) => link.isEssential).map(prepare));
     this.assertNotStopping();
-    await this.provider.declare(specs);
+    await Promise.all(this.runningBridges.map((each) => each.start()));
     this.assertNotStopping();
     this.canSend = true;
     await this.container.start(dispatchers);
     this.assertNotStopping();
+    this.state = 'running';
     this.environment.log.info({ beans: beans.map((bean) => bean.name) }, 'started');
   }
 
   async addBean(entry: BeanEntry): Promise<void> {
     this.assertNotStopping();
     const bean = defineBean(entry);
-    const specs = this.catalog.add([], [bean]);
     const dispatcher = this.container.register(bean);
     try {
-      await this.provider.declare(specs);
+      await dispatcher.prepare(); // A bean that cannot be built must leave no subscription behind.
+      const link = await this.catalogs.declareBean(bean);
       await this.container.start([dispatcher]);
-      this.assertNotStopping();
+      if (!dispatcher.isRunning)
+        throw new BeanpostError('STOPPED', `Bean ${bean.name} was stopped while it was starting.`);
+      link.isEssential = true;
     } catch (error) {
       await this.container.stop([dispatcher], this.deadlineAfter(0));
       throw error;
@@ -95,34 +122,48 @@ export class Runtime implements AdminParts {
     return { unfinished: await this.container.stop([this.container.get(type)], this.deadlineAfter(timeout)) };
   }
 
-  /** Each part closes only after everything that uses it: handlers, beans, services, producers, the provider. */
+  /** Each part closes only after everything that uses it: handlers, beans, services, producers, bridges, providers. */
   async stop(timeout: number | undefined): Promise<StopReport> {
     const { container, messaging } = this;
-    this.stopping = true;
+    const deadline = this.deadlineAfter(timeout);
+    this.state = 'stopping';
     messaging.beginStopping();
-    const unfinished = await container.stop(container.all, this.deadlineAfter(timeout), messaging.transactionsEnded());
-    await this.cleanUp('services', this.injector.close());
-    await this.cleanUp('sends', messaging.drain());
-    messaging.close();
-    // A provider that would not open has cleaned up after itself, and may be another app's.
+    const unfinished = await container.stop(container.all, deadline, messaging.transactionsEnded());
+    await this.cleanUp('services', this.injector.close(), this.deadlineAfter(CLEANUP_LIMIT));
+    const sendDeadline = Math.max(deadline, this.deadlineAfter(BROKER_PATIENCE));
+    await this.cleanUp('sends', messaging.drain(), sendDeadline);
+    const bridges = this.runningBridges.map((each) => each.stop(sendDeadline));
+    await this.cleanUp('bridges', Promise.all(bridges), sendDeadline + CLEANUP_LIMIT);
     await this.cleanUp(
-      'the provider',
-      this.opening?.then(
-        () => this.provider.close(),
-        () => {},
-      ),
+      'providers',
+      Promise.all(this.links.all.map((link) => link.close())),
+      this.deadlineAfter(CLEANUP_LIMIT),
     );
     if (this.canSend) this.environment.log.info('stopped');
     return { unfinished };
   }
 
-  private async cleanUp(part: string, closing: Promise<void> | undefined): Promise<void> {
+  private notify(event: ConnectionEvent): void {
+    const { log } = this.environment;
+    const { type, ...fields } = event;
+    log[fields.reason === undefined ? 'info' : 'warn'](fields, type);
+    // Later, so that the provider has finished what it is announcing.
+    queueMicrotask(async () => {
+      for (const each of this.runningBridges) each.resume();
+      try {
+        await this.options.onConnectionEvent?.(event);
+      } catch (error) {
+        log.error({ error: describeError(error) }, 'onConnectionEvent failed');
+      }
+    });
+  }
+
+  private async cleanUp(part: string, closing: Promise<unknown>, deadline: number): Promise<void> {
     const { clock, log } = this.environment;
-    const logged = closing?.catch((error: unknown) =>
+    const logged = closing.catch((error: unknown) =>
       log.error({ error: describeError(error) }, `could not close ${part}`),
     );
-    if (logged && !(await endsBy(clock, clock.elapsed() + CLEANUP_LIMIT, logged)))
-      log.warn(`gave up waiting for ${part}`);
+    if (!(await endsBy(clock, deadline, logged))) log.warn(`gave up waiting for ${part}`);
   }
 
   private deadlineAfter(timeout: number | undefined): number {
@@ -130,6 +171,6 @@ export class Runtime implements AdminParts {
   }
 
   private assertNotStopping(): void {
-    if (this.stopping) throw new BeanpostError('STOPPED', 'The app was told to stop.');
+    if (this.state === 'stopping') throw new BeanpostError('STOPPED', 'The app was told to stop.');
   }
 }

@@ -19,6 +19,8 @@ export interface BeanStatus {
 
 /** How long each step of cleaning up may take, after the handlers have had their time. */
 export const CLEANUP_LIMIT = 5_000;
+/** Past the deadline, how long a broker is given to confirm. One that is blocked or gone would take for ever. */
+export const BROKER_PATIENCE = 1_000;
 
 const concurrencyChange = optionsOf({ concurrency: concurrencyOption });
 
@@ -60,7 +62,7 @@ export class BeanContainer {
     if (this.dispatchers.has(bean.type)) {
       throw new BeanpostError(
         'INVALID_BEAN',
-        `Bean ${bean.name} is already in the app. For more instances, raise its "concurrency".`,
+        `Bean ${bean.name} is already in the app, or is still being removed. For more instances, raise its "concurrency".`,
       );
     }
     const { messaging, quarantine, interceptors } = this;
@@ -102,7 +104,7 @@ export class BeanContainer {
 
   /**
    * Stops intake, gives running handlers and `otherWork` until the deadline, rolls back the rest, and destroys the
-   * instances. Resolves to the handlers that are still running.
+   * instances. `otherWork` is given when the whole app stops. Resolves to the handlers that are still running.
    */
   async stop(
     dispatchers: readonly Dispatcher[],
@@ -111,7 +113,7 @@ export class BeanContainer {
   ): Promise<RunningHandler[]> {
     const { clock, log } = this.messaging.environment;
     this.stopping++;
-    for (const dispatcher of dispatchers) dispatcher.beginStopping();
+    for (const dispatcher of dispatchers) dispatcher.beginStopping(otherWork !== undefined);
     if (otherWork) await endsBy(clock, deadline, otherWork);
     await this.idleBy(deadline, dispatchers);
     for (const dispatcher of dispatchers) dispatcher.abort();
@@ -119,7 +121,7 @@ export class BeanContainer {
     for (const handler of unfinished)
       log.warn(handler, 'a handler was still running when its bean stopped; it was rolled back');
     const cleanupDeadline = clock.elapsed() + CLEANUP_LIMIT;
-    await this.idleBy(cleanupDeadline, dispatchers);
+    await this.idleBy(clock.elapsed() + BROKER_PATIENCE, dispatchers);
     const closing = Promise.allSettled(dispatchers.flatMap((each) => [each.disconnect(), each.pool.destroyed()]));
     if (!(await endsBy(clock, cleanupDeadline, closing))) log.warn('gave up waiting for beans to close');
     for (const dispatcher of dispatchers) {

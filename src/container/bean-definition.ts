@@ -1,10 +1,17 @@
 import type { Newable } from 'inversify';
 import { isPlainObject } from '../core/body/json.js';
-import { type DestinationDefinition, definitionOf, destinationName, refuseParkingLoop } from '../core/destination.js';
+import {
+  type DestinationDefinition,
+  definitionOf,
+  destinationName,
+  refuseOtherProvider,
+  refuseParkingLoop,
+} from '../core/destination.js';
 import { errorPolicy, type ParkingPolicy, type Spec, subscriptionSpec } from '../core/destination-spec.js';
 import { BeanpostError } from '../core/errors.js';
 import { LIMITS } from '../core/limits.js';
-import { invalidOption, parseOptions } from '../core/options.js';
+import { hasMethods, invalidOption, parseOptions } from '../core/options.js';
+import type { ProviderChoice } from '../core/provider-choice.js';
 import { type BeanSettings, beanOptions, type CheckedBeanOptions } from './bean-options.js';
 import { type BeanClass, declarationOf } from './message-driven.js';
 
@@ -19,6 +26,7 @@ export interface BeanDefinition {
   /** The queue or subscription that it consumes. */
   readonly source: Spec;
   readonly errorsTo: ParkingPolicy;
+  readonly provider: ProviderChoice | undefined;
   readonly options: CheckedBeanOptions;
 }
 
@@ -42,23 +50,32 @@ export function defineBean(entry: BeanEntry): BeanDefinition {
   if ('inject' in overrides)
     throw invalidOption(owner, '"inject" cannot be overridden; rebind the service in your container');
   const destination = definitionOf(owner, declaration.destination);
-  const options = parseOptions(owner, beanOptions, override(declaration.options, overrides));
+  const given = override(declaration.options, overrides);
+  const options = parseOptions(owner, beanOptions, given);
+  const provider = options.provider ?? destination.provider;
+  refuseOtherProvider(owner, 'errorDestination', (given as BeanSettings).errorDestination, provider);
   const source = sourceOf(owner, destination, options);
   const errorsTo = errorPolicy(source, options.errorDestination ?? destination.errorsTo);
   refuseParkingLoop(owner, 'errorDestination', errorsTo, destination.name);
-  return { type: bean as Newable, name, destination, source, errorsTo, options };
+  return { type: bean as Newable, name, destination, source, errorsTo, provider, options };
 }
 
 /** Groups such as `redelivery` merge, and an `undefined`, as from a missing setting, overrides nothing. */
 function override(declared: unknown, overrides: unknown): unknown {
-  if (!isPlainObject(overrides)) return overrides === undefined ? declared : overrides;
+  if (!isPlainObject(overrides) || hasMethods(overrides, 'commit'))
+    return overrides === undefined ? declared : overrides;
   if (declared !== undefined && typeof declared !== 'object') return declared; // For the check to refuse.
   const merged: Record<string, unknown> = { ...declared };
   for (const [key, value] of Object.entries(overrides)) merged[key] = override(merged[key], value);
   return merged;
 }
 
-function sourceOf(owner: string, destination: DestinationDefinition, options: CheckedBeanOptions): Spec {
+/** The queue or subscription that a consumer of the destination reads. */
+export function sourceOf(
+  owner: string,
+  destination: DestinationDefinition,
+  options: Pick<BeanSettings, 'subscription' | 'durable'>,
+): Spec {
   const { subscription, durable } = options;
   if (destination.kind === 'queue') {
     if (subscription === undefined && durable === undefined) return destination.spec;
@@ -68,7 +85,7 @@ function sourceOf(owner: string, destination: DestinationDefinition, options: Ch
   if (subscription === undefined && durable !== false) {
     throw invalidOption(
       owner,
-      `on ${destination.label} it needs { subscription: '<name>' }, which keeps messages while the bean is down, or { durable: false }, which does not`,
+      `on ${destination.label} it needs { subscription: '<name>' }, which keeps messages while it is down, or { durable: false }, which does not`,
     );
   }
   const source = subscriptionSpec(destination.spec, subscription, durable ?? true);

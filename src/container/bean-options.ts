@@ -3,6 +3,7 @@ import { z } from 'zod';
 import { destinationName, type ParkingTarget, parkingOption } from '../core/destination.js';
 import { type Duration, duration, positiveDuration } from '../core/duration.js';
 import { flag, isFunction, oneOf, optionsOf, valueThat, wholeNumber } from '../core/options.js';
+import { type ProviderChoice, providerOption } from '../core/provider-choice.js';
 import { DEFAULT_TRANSACTION_TIMEOUT } from '../transaction/transaction.js';
 import type { Context } from './context.js';
 
@@ -41,6 +42,8 @@ export interface BeanSettings {
   readonly transaction?: 'required' | 'none' | 'bean' | undefined;
   /** Where this bean's failed messages go. Default: the destination's `errorDestination`. */
   readonly errorDestination?: ParkingTarget | undefined;
+  /** Where it consumes, replies and parks. Its sends go to their own destinations' providers. Default: the destination's. */
+  readonly provider?: ProviderChoice | undefined;
   /** The first is outermost; the app's own come before them. Default: none. */
   readonly interceptors?: readonly Interceptor[] | undefined;
 }
@@ -90,8 +93,11 @@ export const beanOptions = optionsOf({
   timeout: positiveDuration.default(DEFAULT_TRANSACTION_TIMEOUT),
   transaction: oneOf('required', 'none', 'bean').default('required'),
   errorDestination: parkingOption.optional(),
+  provider: providerOption.optional(),
   interceptors: interceptorsOption.default([]),
 });
 
 export type CheckedBeanOptions = z.output<typeof beanOptions>;
 export type Redelivery = CheckedBeanOptions['redelivery'];
+
+export const DEFAULT_REDELIVERY: Redelivery = redelivery.parse({});

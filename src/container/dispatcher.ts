@@ -4,7 +4,8 @@ import type { Clock, Timer } from '../core/clock.js';
 import { displayName } from '../core/destination-spec.js';
 import { detached } from '../core/detached.js';
 import { describeError } from '../core/failure.js';
-import type { Consumer, Delivery } from '../provider/provider.js';
+import type { Envelope } from '../core/message.js';
+import type { Consumer, Delivery, Provider, Source } from '../provider/provider.js';
 import type { Messaging } from '../session/messaging.js';
 import type { Scope } from '../transaction/scope.js';
 import type { BeanDefinition } from './bean-definition.js';
@@ -37,11 +38,15 @@ export class Dispatcher {
   readonly pool: InstancePool;
   readonly runner: Runner;
   readonly log: Logger;
+  private readonly provider: Provider;
   private readonly settler: Settler;
   private readonly clock: Clock;
   private readonly slice: TimeSlice;
   private consumer: Consumer | undefined;
   private state: 'starting' | 'running' | 'stopping' | 'stopped' = 'starting';
+  private servesRequests = false;
+  /** While stopping, takes only the awaited requests, which may be behind a backlog. */
+  private requests: { consumer?: Consumer } | undefined;
   private pumping = false;
   /** Messages that hold, or are about to hold, an instance. */
   private active = 0;
@@ -64,10 +69,16 @@ export class Dispatcher {
     this.log = messaging.environment.log.child({ bean: bean.name, destination: displayName(bean.source) });
     this.slice = new TimeSlice(this.clock, this.pump);
     this.pool = new InstancePool(bean, build, messaging, this.log);
-    this.settler = new Settler(bean, messaging.provider, this.clock, this.log);
-    this.runner = new Runner(bean, interceptors, this.pool, this.settler, messaging, this.log, (settling, bytes) =>
-      this.runEnded(settling, bytes),
-    );
+    this.provider = messaging.links.of(bean.provider).provider;
+    this.settler = new Settler(bean, this.provider, messaging.links, this.clock, this.log);
+    this.runner = new Runner(bean, interceptors, this.pool, this.settler, messaging, this.log, {
+      ended: (settling, bytes) => this.runEnded(settling, bytes),
+      unstuck: this.pump,
+    });
+  }
+
+  get isRunning(): boolean {
+    return this.state === 'running';
   }
 
   get isIdle(): boolean {
@@ -76,11 +87,17 @@ export class Dispatcher {
 
   /** Makes the first instance, which proves that the bean's dependencies are ready. */
   async prepare(): Promise<void> {
-    if (this.state === 'starting') this.pool.giveBack(await this.pool.create());
+    if (this.state === 'starting' && this.pool.size === 0) this.pool.giveBack(await this.pool.create());
   }
 
   async connect(): Promise<void> {
-    const consumer = await this.parts.messaging.provider.consume({ name: this.bean.source.name }, this.pump);
+    const source: Source = {
+      name: this.bean.source.name,
+      concurrency: () => this.pool.concurrency,
+      timeout: this.bean.options.timeout,
+      onLost: (delivery) => this.runner.abortLost(delivery),
+    };
+    const consumer = await this.provider.consume(source, this.pump);
     if (this.state === 'starting') this.consumer = consumer;
     else await consumer.close();
   }
@@ -96,10 +113,12 @@ export class Dispatcher {
     this.pump();
   }
 
-  /** Starts no more handlers, except while running work awaits a reply from this bean. */
-  beginStopping(): void {
+  /** Starts no more handlers. If the whole app is stopping, it still serves the requests that running work awaits. */
+  beginStopping(servesRequests: boolean): void {
     if (this.state !== 'stopped') this.state = 'stopping';
+    this.servesRequests ||= servesRequests;
     this.settler.stopInsisting();
+    this.pump();
   }
 
   /** Rolls back what is still running, and hands back what has not run. */
@@ -114,7 +133,7 @@ export class Dispatcher {
   }
 
   async disconnect(): Promise<void> {
-    await this.consumer?.close();
+    await Promise.all([this.consumer?.close(), this.requests?.consumer?.close()]);
   }
 
   readonly pump = (): void => {
@@ -122,7 +141,7 @@ export class Dispatcher {
     this.pumping = true;
     try {
       while (this.mayStart()) {
-        const delivery = this.suspect ?? this.consumer?.next();
+        const delivery = this.suspect ?? (this.state === 'running' ? this.consumer : this.consumerOfRequests())?.next();
         if (!delivery || !this.begin(delivery)) break;
       }
     } finally {
@@ -135,8 +154,28 @@ export class Dispatcher {
     if (this.pause && !this.pool.hasIdle) return false;
     if (this.settling >= MAX_SETTLING || this.settlingBytes >= MAX_SETTLING_BYTES) return false;
     if (this.runner.stuckCount >= MAX_STUCK) return false;
-    const wanted = this.state === 'running' || (this.state === 'stopping' && this.isAwaitedBy(isRunning));
+    const wanted =
+      this.state === 'running' || (this.state === 'stopping' && this.servesRequests && this.isAwaitedBy(isRunning));
     return wanted && !this.slice.isUsedUp;
+  }
+
+  /** Where requests cannot be picked out, or must wait for their unit, the bean works its way towards them. */
+  private consumerOfRequests(): Consumer | undefined {
+    if (!this.provider.capabilities.selectiveConsumers || this.bean.destination.spec.ordered) return this.consumer;
+    if (!this.requests) {
+      const requests: { consumer?: Consumer } = {};
+      const { requester } = this.parts.messaging;
+      const selector = { text: 'awaited requests', matches: (envelope: Envelope) => requester.isAwaited(envelope) };
+      this.requests = requests;
+      this.provider.consume({ name: this.bean.source.name, selector }, this.pump).then(
+        (consumer) => {
+          requests.consumer = consumer;
+          this.pump();
+        },
+        (error: unknown) => this.log.error({ error: describeError(error) }, 'could not serve requests while stopping'),
+      );
+    }
+    return this.requests.consumer;
   }
 
   /** Returns false if the message has to wait. */
@@ -193,7 +232,7 @@ export class Dispatcher {
   /** The attempt is stored first, so that it counts even if the process dies. The crash before it counts too. */
   private async handleAlone(delivery: Delivery): Promise<void> {
     try {
-      await this.parts.messaging.provider.recordAttempts(delivery, Math.max(delivery.attempts + 1, 2));
+      await this.provider.recordAttempts(delivery, Math.max(delivery.attempts + 1, 2));
     } catch (error) {
       this.setBack(delivery, error, 'could not record an attempt; trying again');
       return;

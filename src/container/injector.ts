@@ -41,6 +41,7 @@ export class Injector {
   private readonly container: Container;
   private readonly perMessage = new Map<Newable, PerMessage>();
   private readonly shadowed = new Map<ServiceIdentifier, PerMessage>();
+  private readonly transientIds = new Map<Newable, symbol>();
   private readonly ownedTypes = new Set<Newable>();
   /** The singletons that no container of the user's owns, in the order they became ready. */
   private readonly owned: [Newable, unknown][] = [];
@@ -97,8 +98,9 @@ export class Injector {
       for (const needed of classesNeededBy(each)) if (!this.isBound(needed)) classes.add(needed);
     }
     assertInjectable(type);
-    const id = Symbol(type.name);
-    this.container.bind(id).to(type).inTransientScope();
+    const id = this.transientIds.get(type) ?? Symbol(type.name);
+    if (!this.transientIds.has(type)) this.container.bind(id).to(type).inTransientScope();
+    this.transientIds.set(type, id);
     return { id, needs: bindingsOf(this.container.inspectCurrentPlan(id).root).flatMap(needsOf) };
   }
 
@@ -176,6 +178,7 @@ export class Injector {
       }
     };
     const standIn = standInFor(type, (invocation) => {
+      if (invocation.hasEnded && !invocation.isDisposing) return undefined;
       invocation.services ??= new Map();
       let made = invocation.services.get(type);
       if (!made) {

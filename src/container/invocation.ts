@@ -1,5 +1,6 @@
 import type { Newable } from 'inversify';
 import type { Logger } from 'pino';
+import { derivedId } from '../core/ids.js';
 import type { Delivery } from '../provider/provider.js';
 import type { Messaging } from '../session/messaging.js';
 import { findScope, Scope } from '../transaction/scope.js';
@@ -20,8 +21,10 @@ interface MessageService {
 /** One run of a handler. */
 export class Invocation extends Scope {
   services: Map<Newable, MessageService> | undefined;
+  isDisposing = false;
   /** On the elapsed clock. */
   startedAt = 0;
+  private sendCounts: Map<string, number> | undefined;
   private ownLog: Logger | undefined;
 
   constructor(
@@ -31,9 +34,16 @@ export class Invocation extends Scope {
     readonly instance: Instance,
     private readonly beanLog: Logger,
   ) {
-    const { id, replayCount } = delivery.envelope;
-    const managed = bean.options.transaction === 'required';
-    super(messaging, managed ? new Transaction({ source: bean.source.name, id, replayCount }) : undefined);
+    super(messaging, bean.options.transaction === 'required' ? new Transaction() : undefined);
+  }
+
+  /** The same run gives its sends the same ids on every attempt. */
+  override nextId(target: string): string {
+    const { id, replayCount } = this.delivery.envelope;
+    this.sendCounts ??= new Map();
+    const index = this.sendCounts.get(target) ?? 0;
+    this.sendCounts.set(target, index + 1);
+    return derivedId({ source: this.bean.source.name, id, replayCount }, target, index);
   }
 
   override get log(): Logger {
@@ -44,11 +54,13 @@ export class Invocation extends Scope {
   /** Disposes of every one, each before those that it depends on, and then throws the first error, if any. */
   async disposeServices(): Promise<void> {
     const errors: unknown[] = [];
+    this.isDisposing = true;
     // Chosen one at a time, since a preDestroy may be the first to use another service.
     for (let next = this.nextToDispose(); next; next = this.nextToDispose()) {
       next.disposed = true;
       await this.run(runPreDestroy, next.type, next.instance).catch((error: unknown) => errors.push(error));
     }
+    this.isDisposing = false;
     this.services = undefined;
     if (errors.length > 0) throw errors[0];
   }

@@ -11,7 +11,7 @@ export type Outcome =
 /** What follows a failed run. */
 export function afterFailure(
   reason: FailureReason,
-  delivery: Pick<Delivery, 'attempts' | 'envelope'>,
+  delivery: Pick<Delivery, 'attempts' | 'envelope' | 'longestRetry'>,
   redelivery: Redelivery,
   now: number,
 ): Outcome {
@@ -21,5 +21,6 @@ export function afterFailure(
   const delay = backoffDelay(redelivery, attempts);
   // The caller would be gone before the retry, so it hears of the failure now.
   const tooLate = isRequest(delivery.envelope) && now + delay >= (delivery.envelope.expiration as number);
-  return tooLate ? { kind: 'park', attempts } : { kind: 'retry', attempts, delay };
+  const tooLong = delay > (delivery.longestRetry ?? delay);
+  return tooLate || tooLong ? { kind: 'park', attempts } : { kind: 'retry', attempts, delay };
 }

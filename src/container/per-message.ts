@@ -6,10 +6,11 @@ import { currentInvocation, type Invocation } from './invocation.js';
  * What is injected in place of something that belongs to one message. Each use goes to the instance for the message
  * being handled, so even a singleton can hold it, and a message costs no container.
  */
-export function standInFor(type: Newable, instanceFor: (invocation: Invocation) => object): object {
+export function standInFor(type: Newable, instanceFor: (invocation: Invocation) => object | undefined): object {
   const current = (): object => {
     const invocation = currentInvocation();
-    if (invocation && !invocation.hasEnded) return instanceFor(invocation);
+    const instance = invocation && instanceFor(invocation);
+    if (instance) return instance;
     throw new BeanpostError(
       'NO_MESSAGE_SCOPE',
       `${type.name} belongs to one message, so it can be used only while a handler runs: not in a constructor or postConstruct, and not after the handler has returned or timed out.`,

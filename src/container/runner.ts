@@ -2,6 +2,7 @@ import type { Logger } from 'pino';
 import { Deadlines } from '../core/deadlines.js';
 import { formatDuration } from '../core/duration.js';
 import { BeanpostError, BusinessError } from '../core/errors.js';
+import { describeError } from '../core/failure.js';
 import { invalidOption } from '../core/options.js';
 import type { Delivery } from '../provider/provider.js';
 import type { Messaging } from '../session/messaging.js';
@@ -23,8 +24,12 @@ export interface RunningHandler {
   readonly stuck: boolean;
 }
 
-/** Called once per message, when its instance is free for the next. `settling` resolves when its commit is done. */
-export type RunEnded = (settling: Promise<void>, bytes: number) => void;
+export interface RunListener {
+  /** Called once per message, when its instance is free for the next. `settling` resolves when its commit is done. */
+  ended(settling: Promise<void>, bytes: number): void;
+  /** A handler that was cut short has returned at last. */
+  unstuck(): void;
+}
 
 /** Takes one message through a handler: call, reply, settle. */
 export class Runner {
@@ -39,7 +44,7 @@ export class Runner {
     private readonly settler: Settler,
     private readonly messaging: Messaging,
     private readonly log: Logger,
-    private readonly ended: RunEnded,
+    private readonly listener: RunListener,
   ) {
     const about = { name: bean.name, destination: bean.destination.name };
     const interceptors = [...appInterceptors, ...bean.options.interceptors];
@@ -89,11 +94,14 @@ export class Runner {
       if (invocation.services) await invocation.disposeServices();
       if (invocation.hasSupervisedSends && !thrown) await invocation.checkSends();
     } catch (error) {
+      if (thrown || !watch.active)
+        invocation.log.error({ error: describeError(error) }, 'cleaning up after the handler failed');
       thrown ??= { error };
     }
     if (!this.running.clear(watch)) {
       this.stuck.delete(invocation);
       this.pool.destroy(instance);
+      this.listener.unstuck();
     } else if (thrown) this.rollBack(invocation, thrown.error);
     else this.commit(invocation, result);
   }
@@ -106,24 +114,31 @@ export class Runner {
     }
   }
 
+  /** The broker is giving the message to somebody else, so the handler is told to stop. */
+  abortLost(delivery: Delivery): void {
+    const watch = this.running.find((invocation) => invocation.delivery === delivery);
+    if (!watch) return;
+    this.running.clear(watch);
+    watch.item.log.warn('the broker took the message back while it was being handled');
+    const reason = new BeanpostError('DELIVERY_LOST', 'The broker took the message back, and will deliver it again.');
+    this.cutShort(watch.item, reason, () => Promise.resolve());
+  }
+
   private commit(invocation: Invocation, result: unknown): void {
     const { delivery, transaction } = invocation;
     let settling: Promise<void>;
     let bytes = transaction?.size ?? 0;
     try {
-      const sends = transaction?.end() ?? [];
+      const parts = transaction?.end() ?? [];
       const reply = this.settler.replyTo(delivery.envelope, result);
-      if (reply) {
-        sends.push(reply);
-        bytes += reply.envelope.payload.length;
-      }
-      settling = this.settler.succeed(delivery, sends);
+      bytes += reply?.envelope.payload.length ?? 0;
+      settling = this.settler.succeed(delivery, parts, reply);
     } catch (error) {
       settling = this.settler.fail(delivery, 'error', error);
     }
     invocation.close();
     this.pool.giveBack(invocation.instance);
-    this.ended(settling, bytes);
+    this.listener.ended(settling, bytes);
   }
 
   /** A system error may have left the instance in any state, so it is replaced. */
@@ -132,14 +147,14 @@ export class Runner {
     invocation.close();
     if (business) this.pool.giveBack(invocation.instance);
     else this.pool.discard(invocation.instance);
-    this.ended(this.settler.fail(invocation.delivery, business ? 'business' : 'error', error), 0);
+    this.listener.ended(this.settler.fail(invocation.delivery, business ? 'business' : 'error', error), 0);
   }
 
   private cutShort(invocation: Invocation, reason: Error, settle: () => Promise<void>): void {
     this.stuck.add(invocation);
     this.pool.abandon();
     this.messaging.abort(invocation, reason);
-    this.ended(settle(), 0);
+    this.listener.ended(settle(), 0);
   }
 }
 

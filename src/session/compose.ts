@@ -1,11 +1,21 @@
 import type { OutgoingBody } from '../core/body/body-format.js';
-import type { DestinationDefinition } from '../core/destination.js';
-import type { Failure } from '../core/failure.js';
+import { type DestinationDefinition, refuseOtherProvider } from '../core/destination.js';
+import { BeanpostError } from '../core/errors.js';
+import { describeError, type Failure } from '../core/failure.js';
 import { createEnvelope, type EncodedBody, type Envelope } from '../core/message.js';
 import { HEADER_TEXT, invalidOption, isHeaderText } from '../core/options.js';
 import { copyProperties } from '../core/properties.js';
 import type { Outgoing } from '../provider/provider.js';
+import type { Link } from './link.js';
 import type { CheckedSendOptions } from './send-options.js';
+
+/** A destination as an app sends to it: a bare `queue(name)` takes the settings that the app knows for that name. */
+export type SendDefinition = Readonly<DestinationDefinition>;
+
+export interface Targets {
+  /** Throws if it is no destination, or disagrees with another of the same name. */
+  of(owner: string, destination: unknown): { readonly definition: SendDefinition; readonly link: Link };
+}
 
 /** Roughly what a message costs in memory beside its body, for the ceilings on buffers. */
 const OVERHEAD = 512;
@@ -16,7 +26,7 @@ export function weightOf(body: OutgoingBody): number {
 
 /** Makes the message for a send or, given the name of a reply queue, for a request. */
 export function composeSend(
-  destination: DestinationDefinition,
+  destination: SendDefinition,
   body: OutgoingBody,
   options: CheckedSendOptions,
   id: string,
@@ -28,6 +38,7 @@ export function composeSend(
   if (delay && timeToLive && delay >= timeToLive) {
     throw invalidOption(label, '"timeToLive" counts from the send, so it must be longer than "delay"');
   }
+  if (options.replyTo) checkReplyTo(destination, options.replyTo);
   const envelope = createEnvelope(id, now, body, {
     properties: options.properties && copyProperties(label, options.properties),
     type: options.type,
@@ -43,7 +54,6 @@ export function composeSend(
   return { to: destination.spec, role: 'send', envelope, replyTo: options.replyTo?.spec, due, deduplicate };
 }
 
-/** A reply that carries a failure has no body. */
 export function composeReply(
   request: Envelope,
   replyTo: string,
@@ -52,16 +62,35 @@ export function composeReply(
   body: EncodedBody,
   failure?: Failure,
 ): Outgoing {
-  const { correlationId = request.id, priority, persistent } = request;
-  const envelope = createEnvelope(id, now, body, { correlationId, priority, persistent, failure });
+  const { correlationId = request.id, priority, persistent, replyPath } = request;
+  const envelope = createEnvelope(id, now, body, { correlationId, priority, persistent, failure, replyPath });
   return { to: { kind: 'queue', name: replyTo }, role: 'reply', envelope, due: undefined, deduplicate: false };
 }
 
-function unitOf(destination: DestinationDefinition, body: unknown, named: string | undefined): string | undefined {
+function checkReplyTo({ label, provider }: SendDefinition, replyTo: DestinationDefinition): void {
+  refuseOtherProvider(label, 'replyTo', replyTo, provider);
+  if (replyTo.spec.ordered || replyTo.spec.quota) {
+    throw invalidOption(
+      label,
+      'a responder knows only the name of "replyTo", so it cannot have "unitOfOrder" or "quota"',
+    );
+  }
+}
+
+function callUnitOf(destination: SendDefinition, body: unknown): unknown {
+  try {
+    return destination.unitOf?.(body);
+  } catch (cause) {
+    const message = `${destination.label}: its "unitOfOrder" function threw on this body: ${describeError(cause).message}`;
+    throw new BeanpostError('INVALID_BODY', message, { cause });
+  }
+}
+
+export function unitOf(destination: SendDefinition, body: unknown, named: string | undefined): string | undefined {
   if (named !== undefined && !destination.spec.ordered) {
     throw invalidOption(destination.label, 'a send names a unit of order, so declare it with { unitOfOrder: true }');
   }
-  const unit = named ?? destination.unitOf?.(body);
+  const unit = named ?? callUnitOf(destination, body);
   if (unit === undefined || unit === null) return undefined;
   const name = Number.isFinite(unit) || typeof unit === 'bigint' ? String(unit) : unit;
   if (isHeaderText(name)) return name;

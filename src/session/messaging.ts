@@ -1,14 +1,14 @@
-import { definitionOf } from '../core/destination.js';
 import { formatDuration } from '../core/duration.js';
 import { BeanpostError, handled } from '../core/errors.js';
 import { describeError } from '../core/failure.js';
 import { randomId } from '../core/ids.js';
 import { invalidOption, parseOptions } from '../core/options.js';
-import type { Environment, Provider } from '../provider/provider.js';
+import type { Environment } from '../provider/provider.js';
 import { findScope, Scope } from '../transaction/scope.js';
 import { Transaction } from '../transaction/transaction.js';
+import type { Targets } from './compose.js';
 import { composeSend, weightOf } from './compose.js';
-import type { ProducerPool } from './producer-pool.js';
+import type { Links } from './link.js';
 import { Requester } from './requester.js';
 import {
   type CheckedSendOptions,
@@ -27,31 +27,32 @@ export class Messaging {
   private readonly transactions = new Map<Scope, Promise<unknown>>();
 
   constructor(
-    readonly provider: Provider,
-    private readonly pool: ProducerPool,
+    readonly links: Links,
+    private readonly targets: Targets,
     readonly environment: Environment,
   ) {
-    this.requester = new Requester(provider, pool, environment);
+    this.requester = new Requester(environment);
   }
 
   send(scope: Scope | undefined, destination: unknown, input: unknown, given: unknown): Promise<string> {
     let sending: Promise<string>;
     try {
-      const definition = definitionOf('send()', destination);
+      const { definition, link } = this.targets.of('send()', destination);
       const options =
         given === undefined ? NO_OPTIONS : parseOptions(`A send to ${definition.label}`, sendOptions, given);
       const refusal = options.outsideTransaction ? undefined : scope?.refusal;
       if (refusal) return this.refuse(refusal, scope as Scope, definition.name);
       this.assertOpen();
       const transaction = options.outsideTransaction ? undefined : scope?.transaction;
-      const body = definition.body.encode(input);
-      const id = options.id ?? transaction?.nextId(definition.name) ?? randomId();
+      const body = definition.body.encode(input, options.replyTo !== undefined);
+      const work = options.outsideTransaction || scope?.root.hasEnded ? undefined : scope?.root;
+      const id = options.id ?? work?.nextId(definition.name) ?? randomId();
       const outgoing = composeSend(definition, body, options, id, this.environment.clock.now());
       if (transaction) {
-        transaction.add(outgoing, weightOf(body));
+        transaction.add(link.provider, outgoing, weightOf(body));
         return Promise.resolve(id);
       }
-      sending = this.pool.commit([outgoing], weightOf(body), id);
+      sending = link.pool.commit([outgoing], weightOf(body), id);
     } catch (error) {
       sending = Promise.reject(error);
     }
@@ -66,7 +67,7 @@ export class Messaging {
     given: unknown = {},
   ): Promise<unknown> {
     try {
-      const definition = definitionOf('request()', destination);
+      const { definition, link } = this.targets.of('request()', destination);
       if (definition.kind !== kind)
         throw invalidOption(definition.label, 'use request() on a queue, and gather() on a topic');
       const options = parseOptions(
@@ -78,7 +79,7 @@ export class Messaging {
       const running = scope?.root.hasEnded === false ? scope : undefined;
       this.assertOpen();
       if (this.state === 'stopping' && !running) throw stopped();
-      return this.requester.call(definition, input, options, running);
+      return this.requester.call(link, definition, input, options, running);
     } catch (error) {
       return Promise.reject(error);
     }
@@ -112,10 +113,12 @@ export class Messaging {
   async commit<T>(scope: Scope, result: T): Promise<T> {
     const transaction = scope.transaction as Transaction;
     if (scope.abortReason) throw scope.abortReason;
-    const sends = transaction.end();
-    if (sends.length === 0) return result;
-    this.assertOpen();
-    return this.pool.commit(sends, transaction.size, result);
+    const parts = transaction.end();
+    if (parts.length > 0) this.assertOpen();
+    await Promise.all(
+      parts.map(({ provider, sends, size }) => this.links.to(provider).pool.commit(sends, size, undefined)),
+    );
+    return result;
   }
 
   abort(scope: Scope, reason: Error): void {
@@ -135,15 +138,11 @@ export class Messaging {
   }
 
   /** Refuses new work, and resolves once the sends already made have their answers. */
-  drain(): Promise<void> {
+  async drain(): Promise<void> {
     this.state = 'closed';
     for (const scope of this.transactions.keys()) if (scope.transaction?.isActive) this.abort(scope, stopped());
     this.requester.rejectAll(stopped(), () => true);
-    return this.pool.idle();
-  }
-
-  close(): void {
-    this.pool.close();
+    await Promise.all(this.links.all.map((link) => link.pool.idle()));
   }
 
   private assertOpen(): void {

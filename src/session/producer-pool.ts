@@ -5,7 +5,7 @@ import { BeanpostError } from '../core/errors.js';
 import { Fifo } from '../core/fifo.js';
 import { LIMITS } from '../core/limits.js';
 import { optionsOf, wholeNumber } from '../core/options.js';
-import type { Outgoing, Provider } from '../provider/provider.js';
+import type { Outgoing } from '../provider/provider.js';
 
 export interface ProducerPoolOptions {
   /** How many sends and transactions may be with the provider at once; the rest wait in order. Default: 1024. */
@@ -22,6 +22,12 @@ export const producerPoolOptions = optionsOf({
   maxBytes: wholeNumber(1).default(LIMITS.transactionSize),
 });
 
+export interface PoolSettings {
+  readonly size: number;
+  readonly timeout: number;
+  readonly maxBytes: number;
+}
+
 interface Job {
   /** Dropped once the provider has them, or the caller has been refused. */
   sends: readonly Outgoing[] | undefined;
@@ -31,7 +37,8 @@ interface Job {
   readonly reject: (error: unknown) => void;
 }
 
-const NO_SETTLEMENTS = [] as const;
+/** The provider gives up a little sooner than we do, since only it knows whether the send has left. */
+const PROVIDER_SHARE = 0.9;
 
 /** Bounds the commits that senders have under way. A producer is a place in it: each is lent for one commit. */
 export class ProducerPool {
@@ -42,9 +49,9 @@ export class ProducerPool {
   private onIdle: (() => void) | undefined;
 
   constructor(
-    private readonly provider: Provider,
+    private readonly send: (sends: readonly Outgoing[], deadline: number) => Promise<void>,
     clock: Clock,
-    private readonly options: { readonly size: number; readonly timeout: number; readonly maxBytes: number },
+    private readonly options: PoolSettings,
   ) {
     this.deadlines = new Deadlines(clock, options.timeout, (job) => {
       this.giveUp(job, `in ${formatDuration(options.timeout)}`);
@@ -86,7 +93,7 @@ export class ProducerPool {
     const sends = job.sends as readonly Outgoing[];
     job.sends = undefined;
     this.lent++;
-    this.provider.commit(sends, NO_SETTLEMENTS).then(
+    this.send(sends, watch.since + this.options.timeout * PROVIDER_SHARE).then(
       () => {
         job.resolve(job.result as never);
         this.takeBack(watch);

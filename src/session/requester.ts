@@ -1,16 +1,15 @@
 import { addAbortListener } from 'node:events';
 import type { Timer } from '../core/clock.js';
-import type { DestinationDefinition } from '../core/destination.js';
-import { temporaryName } from '../core/destination-spec.js';
 import { formatDuration } from '../core/duration.js';
 import { BeanpostError, BusinessError } from '../core/errors.js';
-import { describeError, type Failure } from '../core/failure.js';
+import type { Failure } from '../core/failure.js';
 import { randomId } from '../core/ids.js';
 import type { Envelope } from '../core/message.js';
-import type { Consumer, Environment, Provider, Settlement } from '../provider/provider.js';
+import type { Environment } from '../provider/provider.js';
 import type { Scope } from '../transaction/scope.js';
-import { composeSend, weightOf } from './compose.js';
-import type { ProducerPool } from './producer-pool.js';
+import { composeSend, type SendDefinition, weightOf } from './compose.js';
+import type { Link } from './link.js';
+import { ReplyQueue } from './reply-queue.js';
 import type { CheckedGatherOptions } from './send-options.js';
 
 /** What a topic's subscribers answered, in the order the answers came. */
@@ -22,7 +21,7 @@ export interface Gathered<Reply> {
 
 /** A call that waits for replies. */
 export interface PendingRequest {
-  readonly destination: DestinationDefinition;
+  readonly destination: SendDefinition;
   /** The work that made it, if that was still running. */
   readonly scope: Scope | undefined;
 }
@@ -31,28 +30,24 @@ interface Call extends PendingRequest {
   readonly correlationId: string;
   readonly options: CheckedGatherOptions;
   readonly answers: Gathered<unknown>;
+  /** A reply that a broker repeats keeps its id, and is counted once. */
+  seen?: Set<string>;
   readonly timer: Timer;
   readonly resolve: (result: unknown) => void;
   readonly reject: (error: unknown) => void;
   stopListening: (() => void) | undefined;
 }
 
-/** Request/reply over one temporary queue per app. A request to a topic gathers the replies of its subscribers. */
+/** Matches replies to the calls that await them. A request to a topic gathers the replies of its subscribers. */
 export class Requester {
   /** Replies that came after their caller had stopped waiting. */
   lateReplies = 0;
   /** Told of each request that running work makes. */
   onScopedRequest: (() => void) | undefined;
   private readonly calls = new Map<string, Call>();
-  private readonly replyQueue = temporaryName();
-  private opening: Promise<void> | undefined;
-  private consumer: Consumer | undefined;
+  private readonly replyQueues = new Map<Link, ReplyQueue>();
 
-  constructor(
-    private readonly provider: Provider,
-    private readonly pool: ProducerPool,
-    private readonly environment: Environment,
-  ) {}
+  constructor(private readonly environment: Environment) {}
 
   get pending(): number {
     return this.calls.size;
@@ -60,7 +55,8 @@ export class Requester {
 
   /** Throws, rather than rejects, on bad input. */
   call(
-    destination: DestinationDefinition,
+    link: Link,
+    destination: SendDefinition,
     input: unknown,
     options: CheckedGatherOptions,
     scope?: Scope,
@@ -68,11 +64,12 @@ export class Requester {
     const { clock } = this.environment;
     const { signal, timeout } = options;
     signal?.throwIfAborted();
-    const body = destination.body.encode(input);
+    const body = destination.body.encode(input, true);
+    const replyQueue = this.replyQueueOn(link);
     const correlationId = randomId();
     const { id = correlationId, properties, type, priority, persistent, unitOfOrder } = options;
     const headers = { properties, type, priority, persistent, unitOfOrder, correlationId, timeToLive: timeout };
-    const outgoing = composeSend(destination, body, headers, id, clock.now(), this.replyQueue);
+    const outgoing = composeSend(destination, body, headers, id, clock.now(), replyQueue.name);
     return new Promise((resolve, reject) => {
       const timer = clock.after(timeout, () => this.timeOut(call));
       const answers = { replies: [], failures: [] };
@@ -93,11 +90,16 @@ export class Requester {
         call.stopListening = () => listener[Symbol.dispose]();
       }
       const send = (): unknown =>
-        this.calls.has(correlationId) && this.pool.commit([outgoing], weightOf(body), undefined);
-      const sending = this.consumer ? (send() as Promise<unknown>) : this.open().then(send);
+        this.calls.has(correlationId) && link.pool.commit([outgoing], weightOf(body), undefined);
+      const sending = replyQueue.isOpen ? (send() as Promise<unknown>) : replyQueue.open().then(send);
       sending.catch((error: unknown) => this.fail(call, error));
       if (scope) this.onScopedRequest?.();
     });
+  }
+
+  /** Whether running work awaits the reply to this request. */
+  isAwaited({ correlationId = '' }: Envelope): boolean {
+    return this.calls.get(correlationId)?.scope !== undefined;
   }
 
   some(matches: (request: PendingRequest) => boolean): boolean {
@@ -109,31 +111,13 @@ export class Requester {
     for (const call of this.calls.values()) if (matches(call)) this.fail(call, error);
   }
 
-  private open(): Promise<void> {
-    this.opening ??= (async () => {
-      await this.provider.declare([{ kind: 'queue', name: this.replyQueue }]);
-      this.consumer = await this.provider.consume({ name: this.replyQueue }, () => this.receive());
-      this.receive();
-    })().catch((error: unknown) => {
-      this.opening = undefined;
-      throw error;
-    });
-    return this.opening;
-  }
-
-  private receive(): void {
-    const settlements: Settlement[] = [];
-    for (let delivery = this.consumer?.next(); delivery; delivery = this.consumer?.next()) {
-      settlements.push({ kind: 'acknowledge', delivery });
-      this.answer(delivery.envelope);
+  private replyQueueOn(link: Link): ReplyQueue {
+    let replyQueue = this.replyQueues.get(link);
+    if (!replyQueue) {
+      replyQueue = new ReplyQueue(link, this.environment, (reply) => this.answer(reply));
+      this.replyQueues.set(link, replyQueue);
     }
-    if (settlements.length > 0) this.acknowledge(settlements);
-  }
-
-  private acknowledge(settlements: Settlement[]): void {
-    this.provider.commit([], settlements).catch((error: unknown) => {
-      this.environment.log.debug({ error: describeError(error) }, 'replies were not acknowledged');
-    });
+    return replyQueue;
   }
 
   private answer(reply: Envelope): void {
@@ -143,6 +127,11 @@ export class Requester {
       return;
     }
     const { destination, answers, options } = call;
+    if (destination.kind === 'topic') {
+      call.seen ??= new Set();
+      if (call.seen.has(reply.id)) return;
+      call.seen.add(reply.id);
+    }
     try {
       if (reply.failure) throw errorOf(reply.failure);
       answers.replies.push(destination.reply.decode(reply));

@@ -1,6 +1,6 @@
 import { BeanpostError } from '../core/errors.js';
 import { flag, optionsOf, parseOptions } from '../core/options.js';
-import { Scope } from '../transaction/scope.js';
+import { findScope, Scope } from '../transaction/scope.js';
 import { Transaction } from '../transaction/transaction.js';
 import type { Messaging } from './messaging.js';
 import { Producer } from './producer.js';
@@ -51,12 +51,13 @@ export class Session extends Producer {
   }
 
   protected get messaging(): Messaging {
-    this.assertOpen();
+    // A failed handler's session is closed, but its late sends are better refused for being late.
+    if (this.local || !this.scope?.refusal) this.assertOpen();
     return this.shared;
   }
 
   protected override get scope(): Scope | undefined {
-    return this.local ?? super.scope;
+    return this.local ?? findScope((scope) => scope.owner === this.shared);
   }
 
   private assertOpen(): void {

@@ -1,6 +1,7 @@
 import { AsyncLocalStorage } from 'node:async_hooks';
 import type { Logger } from 'pino';
 import { BeanpostError, handled } from '../core/errors.js';
+import { randomId } from '../core/ids.js';
 import type { Transaction } from './transaction.js';
 
 const storage = new AsyncLocalStorage<Scope>();
@@ -70,6 +71,11 @@ export class Scope {
     const { signal } = this.controller;
     this.joinedSignal ??= this.parent ? AbortSignal.any([signal, this.parent.signal]) : signal;
     return this.joinedSignal;
+  }
+
+  /** The id for a send that names none. */
+  nextId(_target: string): string {
+    return randomId();
   }
 
   isWithin(other: Scope): boolean {

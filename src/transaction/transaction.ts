@@ -1,9 +1,15 @@
 import { BeanpostError } from '../core/errors.js';
-import { derivedId, type Lineage, randomId } from '../core/ids.js';
 import { LIMITS } from '../core/limits.js';
-import type { Outgoing } from '../provider/provider.js';
+import type { Outgoing, Provider } from '../provider/provider.js';
 
 export const DEFAULT_TRANSACTION_TIMEOUT: number = 5 * 60 * 1000;
+
+/** A transaction's sends to one provider. */
+export interface Part {
+  readonly provider: Provider;
+  readonly sends: Outgoing[];
+  size: number;
+}
 
 /** Holds sends back until its work has succeeded. Whoever began it commits what `end` returns. */
 export class Transaction {
@@ -12,21 +18,9 @@ export class Transaction {
   size = 0;
   /** Why it can no longer commit. */
   doom: unknown;
-  private readonly sends: Outgoing[] = [];
-  private countByTarget: Map<string, number> | undefined;
+  private parts: Part[] = [];
 
-  /** With a lineage, the same work gives its sends the same ids each time it runs. */
-  constructor(private readonly lineage?: Lineage) {}
-
-  nextId(target: string): string {
-    if (!this.lineage) return randomId();
-    this.countByTarget ??= new Map();
-    const index = this.countByTarget.get(target) ?? 0;
-    this.countByTarget.set(target, index + 1);
-    return derivedId(this.lineage, target, index);
-  }
-
-  add(outgoing: Outgoing, size: number): void {
+  add(provider: Provider, outgoing: Outgoing, size: number): void {
     if (this.size + size > LIMITS.transactionSize) {
       throw new BeanpostError(
         'MESSAGE_TOO_LARGE',
@@ -34,7 +28,12 @@ export class Transaction {
       );
     }
     this.size += size;
-    this.sends.push(outgoing);
+    const part = this.parts.find((each) => each.provider === provider);
+    if (!part) this.parts.push({ provider, sends: [outgoing], size });
+    else {
+      part.sends.push(outgoing);
+      part.size += size;
+    }
   }
 
   setRollbackOnly(cause?: unknown): void {
@@ -44,14 +43,14 @@ export class Transaction {
   }
 
   /** Refuses later sends, and returns the ones to commit. Throws if it is rollback-only. */
-  end(): Outgoing[] {
+  end(): Part[] {
     this.isActive = false;
     if (this.doom) throw this.doom;
-    return this.sends.splice(0);
+    return this.parts;
   }
 
   rollBack(): void {
     this.isActive = false;
-    this.sends.length = 0;
+    if (this.parts.length > 0) this.parts = [];
   }
 }

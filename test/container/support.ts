@@ -20,10 +20,14 @@ export function wrap(provider: Provider, changes: Partial<Provider>): Provider {
   return {
     capabilities: provider.capabilities,
     admin: provider.admin,
+    get identity() {
+      return provider.identity;
+    },
+    health: () => provider.health(),
     open: (environment) => provider.open(environment),
     declare: (specs) => provider.declare(specs),
     consume: (source, wake) => provider.consume(source, wake),
-    commit: (sends, settlements) => provider.commit(sends, settlements),
+    commit: (...commit) => provider.commit(...commit),
     recordAttempts: (delivery, attempts) => provider.recordAttempts(delivery, attempts),
     close: () => provider.close(),
     ...changes,

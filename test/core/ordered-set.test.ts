@@ -1,6 +1,6 @@
 import fc from 'fast-check';
 import { describe, expect, it } from 'vitest';
-import { OrderedSet } from '../../../src/provider/built-in/ordered-set.js';
+import { OrderedSet } from '../../src/core/ordered-set.js';
 
 const ascending = (a: number, b: number) => a - b;
 

@@ -3,8 +3,10 @@ import { Broker } from '../../src/provider/built-in/broker.js';
 import { MemoryStore } from '../../src/provider/built-in/memory-store.js';
 import { SqliteStore } from '../../src/provider/built-in/sqlite/sqlite-store.js';
 import type { Provider } from '../../src/provider/provider.js';
+import { rabbitmq } from '../../src/provider/rabbitmq/rabbitmq-provider.js';
 import { tempFolder } from './folders.js';
 import { recordLogs } from './logs.js';
+import { brokers, freshVhost } from './rabbitmq.js';
 
 export interface ProviderUnderTest {
   readonly name: string;
@@ -30,8 +32,18 @@ export const fileProvider: ProviderUnderTest = {
 
 export const builtInProviders = [memoryProvider, fileProvider];
 
+export const rabbitMqProviders = brokers.map(
+  (broker): ProviderUnderTest => ({
+    name: broker.name,
+    async setUp() {
+      const { url } = await freshVhost(broker);
+      return () => rabbitmq({ urls: url });
+    },
+  }),
+);
+
 /** What every provider must do is tested with `describe.each(providers)`. */
-export const providers = [...builtInProviders];
+export const providers = [...builtInProviders, ...rabbitMqProviders];
 
 export function testEnvironment() {
   return { clock: systemClock, log: recordLogs().logger };

@@ -26,7 +26,7 @@ export function startServer(command: string, args: string[], ready: RegExp, env 
   });
 }
 
-export async function stopServer(child: ChildProcess, signal: NodeJS.Signals = 'SIGTERM') {
+export async function stopServer(child: ChildProcess, signal: NodeJS.Signals | 0 = 'SIGTERM') {
   if (child.exitCode !== null || child.signalCode !== null) return;
   const exited = once(child, 'exit');
   child.kill(signal);

@@ -13,7 +13,7 @@ export function messagesContract(underTest: ProviderUnderTest) {
       const ordered = queueSpec('ordered', { ordered: true });
       const rig = await startRig(underTest, ordered);
       const early = when === 'to a waiting consumer' ? await rig.read(ordered) : undefined;
-      for (const envelope of samples) await rig.send(ordered, envelope.id, envelope);
+      for (const envelope of samples) await rig.send(ordered, envelope.id, { ...envelope, role: 'forward' });
       if (when === 'after a restart') await rig.restart();
       const deliveries = await (early ?? (await rig.read(ordered))).take(samples.length);
       expect(comparable(deliveries.map(({ envelope }) => envelope))).toEqual(comparable(samples));

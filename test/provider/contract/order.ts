@@ -21,10 +21,11 @@ const ordered = queueSpec('ordered', { ordered: true });
 
 export function orderContract(underTest: ProviderUnderTest) {
   it('lets an urgent message overtake a backlog', async () => {
-    const rig = await startRig(underTest, work);
-    await rig.send(work, numbered('normal', 20));
-    await rig.send(work, 'urgent', { priority: 9 });
-    expect(idsOf(await (await rig.read(work)).take(5))).toContain('urgent');
+    const ranked = queueSpec('ranked', { sort: [{ header: 'priority', order: 'desc' }] });
+    const rig = await startRig(underTest, ranked);
+    await rig.send(ranked, numbered('normal', 20));
+    await rig.send(ranked, 'urgent', { priority: 9 });
+    expect(idsOf(await (await rig.read(ranked)).take(5))).toContain('urgent');
   });
 
   it.for(['as they arrive', 'in a backlog', 'after a restart'])(
@@ -85,7 +86,7 @@ export function orderContract(underTest: ProviderUnderTest) {
   it('holds back a unit of order from every consumer until its head is acknowledged, whatever the priority', async () => {
     const rig = await startRig(underTest, ordered);
     await rig.send(ordered, 'a1', { unitOfOrder: 'a' });
-    await rig.send(ordered, 'a2', { unitOfOrder: 'a', priority: 9 });
+    await rig.send(ordered, 'a2', { unitOfOrder: 'a', priority: 9, role: 'forward' });
     await rig.send(ordered, 'b1', { unitOfOrder: 'b' });
     const shares = [(await rig.read(ordered)).pull(3), (await rig.read(ordered)).pull(3)];
     await eventually(() => expect(idsOf(shares.flat()).sort()).toEqual(['a1', 'b1']));

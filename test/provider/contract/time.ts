@@ -65,7 +65,11 @@ export function timeContract(underTest: ProviderUnderTest) {
 
   it.for(['discard', 'log'] as const)('deletes an expired message under the policy %s', async (expiresTo) => {
     const source = queueSpec('work', { expiresTo });
-    const rig = await startRig(underTest, source, expired);
+    const rig = await startRig(underTest, expired);
+    const refusal = await rig.provider.declare([source]).catch((error: unknown) => error);
+    // A broker that expires messages by itself has nobody to write the log line.
+    if (refusal && expiresTo === 'log') return expect(refusal).toMatchObject({ code: 'UNSUPPORTED' });
+    expect(refusal).toBeUndefined();
     await rig.send(source, 'a', { expiration: Date.now() + 10 });
     await rig.send(source, 'b');
     await rig.reaches(source, { current: 1, pending: 0 });

@@ -1,0 +1,81 @@
+import type { AdminTarget } from '../admin/admin.js';
+import type { BridgeDefinition } from '../bridge/bridge-options.js';
+import type { BeanDefinition } from '../container/bean-definition.js';
+import { type DestinationDefinition, definitionOf } from '../core/destination.js';
+import { withoutParkingSuffix } from '../core/destination-spec.js';
+import type { ProviderChoice } from '../core/provider-choice.js';
+import type { SendDefinition, Targets } from '../session/compose.js';
+import type { Link, Links } from '../session/link.js';
+import { Catalog } from './catalog.js';
+
+/** Which destinations an app has on which provider. */
+export class Catalogs implements Targets {
+  private readonly targets = new WeakMap<DestinationDefinition, { definition: SendDefinition; link: Link }>();
+  private readonly catalogs = new Map<Link, Catalog>();
+  private readonly declaring = new Map<Link, Promise<void>>();
+
+  constructor(private readonly links: Links) {}
+
+  of(owner: string, destination: unknown): { definition: SendDefinition; link: Link } {
+    const given = definitionOf(owner, destination);
+    let target = this.targets.get(given);
+    if (!target) {
+      const link = this.links.of(given.provider);
+      target = { definition: this.on(link).resolve(given), link };
+      this.targets.set(given, target);
+    }
+    return target;
+  }
+
+  addDestination(destination: DestinationDefinition): Link {
+    const link = this.links.of(destination.provider);
+    this.on(link).add(destination);
+    return link;
+  }
+
+  addBean(bean: BeanDefinition): Link {
+    const link = this.links.of(bean.provider);
+    this.on(link).addBean(bean);
+    return link;
+  }
+
+  addBridge({ from, to, source }: BridgeDefinition): void {
+    this.on(this.links.of(from.provider)).add(from.destination, source);
+    this.on(this.links.of(to.provider)).add(to.destination);
+  }
+
+  /** Opens the provider, and declares all that has been added for it. After a failure, the next call tries again. */
+  declareOn(link: Link): Promise<void> {
+    let declaring = this.declaring.get(link);
+    if (!declaring) {
+      declaring = link.open().then(() => link.provider.declare(this.on(link).all()));
+      declaring.catch(() => this.declaring.delete(link));
+      this.declaring.set(link, declaring);
+    }
+    return declaring;
+  }
+
+  /** For a bean that joins a running app. */
+  async declareBean(bean: BeanDefinition): Promise<Link> {
+    const link = this.links.of(bean.provider);
+    const specs = this.on(link).addBean(bean);
+    await link.open();
+    await link.provider.declare(specs);
+    return link;
+  }
+
+  /** With no provider named, it is the app's own, unless only another is known to have the destination. */
+  async locate(name: string, provider: ProviderChoice | undefined): Promise<AdminTarget> {
+    const knows = (link: Link): boolean =>
+      [name, withoutParkingSuffix(name)].some((each) => this.on(link).definitions.has(each));
+    const link = provider === undefined ? (this.links.all.find(knows) ?? this.links.main) : this.links.of(provider);
+    await link.open();
+    return { provider: link.provider, definitions: this.on(link).definitions };
+  }
+
+  private on(link: Link): Catalog {
+    const catalog = this.catalogs.get(link) ?? new Catalog();
+    this.catalogs.set(link, catalog);
+    return catalog;
+  }
+}

@@ -1,0 +1,26 @@
+import type { BridgeStatus } from '../bridge/running-bridge.js';
+import type { Link } from '../session/link.js';
+
+export interface AppHealth {
+  /**
+   * - `up`: it can send, and every bean and bridge is consuming.
+   * - `degraded`: only a bridge is held up, so its messages are waiting at its source.
+   * - `down`: it is not running, cannot send, or has a bean that is not consuming.
+   */
+  readonly status: 'up' | 'degraded' | 'down';
+  /** One sentence for each thing that is wrong. */
+  readonly problems: readonly string[];
+}
+
+export const NOT_RUNNING: AppHealth = { status: 'down', problems: ['the app is not running'] };
+
+export function healthOf(links: readonly Link[], bridges: readonly BridgeStatus[]): AppHealth {
+  const faults = links.filter((link) => link.isEssential).flatMap((link) => link.provider.health().problems);
+  const delays = bridges.flatMap(({ name, problem }) =>
+    problem === undefined ? [] : [`bridge from ${name}: ${problem}`],
+  );
+  return {
+    status: faults.length > 0 ? 'down' : delays.length > 0 ? 'degraded' : 'up',
+    problems: [...faults, ...delays],
+  };
+}
