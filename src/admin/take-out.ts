@@ -13,19 +13,11 @@ export async function takeOut(
   matches: (envelope: Envelope) => boolean,
   sendsFor: (delivery: Delivery) => Outgoing[],
 ): Promise<number> {
-  const stats = await provider.admin.stats(name);
-  if (!stats) return 0;
+  if (!(await provider.admin.stats(name))) return 0;
   let removed = 0;
   let cursor: string | undefined;
-  // Looks at no more than were there at first, or a message that fails again would be replayed without end.
-  let unseen = stats.current + stats.pending;
   do {
-    const limit = Math.max(Math.min(PAGE, unseen), 1);
-    const page = await provider.admin.withdraw(
-      name,
-      { cursor, limit },
-      (envelope) => unseen-- > 0 && matches(envelope),
-    );
+    const page = await provider.admin.withdraw(name, { cursor, limit: PAGE }, matches);
     const settle = (kind: 'acknowledge' | 'release'): Settlement[] =>
       page.items.map((delivery) => ({ kind, delivery }));
     try {
@@ -36,7 +28,7 @@ export async function takeOut(
     }
     removed += page.items.length;
     cursor = page.cursor;
-  } while (cursor !== undefined && unseen > 0);
+  } while (cursor !== undefined);
   return removed;
 }
 

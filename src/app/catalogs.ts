@@ -48,7 +48,7 @@ export class Catalogs implements Targets {
   declareOn(link: Link): Promise<void> {
     let declaring = this.declaring.get(link);
     if (!declaring) {
-      declaring = link.open().then(() => link.provider.declare(this.on(link).all()));
+      declaring = link.declare(this.on(link).all());
       declaring.catch(() => this.declaring.delete(link));
       this.declaring.set(link, declaring);
     }
@@ -59,8 +59,7 @@ export class Catalogs implements Targets {
   async declareBean(bean: BeanDefinition): Promise<Link> {
     const link = this.links.of(bean.provider);
     const specs = this.on(link).addBean(bean);
-    await link.open();
-    await link.provider.declare(specs);
+    await link.declare(specs);
     return link;
   }
 

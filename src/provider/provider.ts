@@ -148,7 +148,10 @@ export interface ProviderAdmin {
   stats(name: string): Promise<Stats | undefined>;
   /** Oldest first. A page may be short before the end, which is where `cursor` is `undefined`. */
   browse(name: string, range: Range): Promise<Page<Delivery>>;
-  /** Like `browse`, but hands out the waiting messages that match, for the caller to acknowledge or release. */
+  /**
+   * Like `browse`, but hands out the waiting messages that match, for the caller to acknowledge or release. It ends with
+   * those that were there at the first page, or a message that fails again would be replayed without end.
+   */
   withdraw(name: string, range: Range, matches: (envelope: Envelope) => boolean): Promise<Page<Delivery>>;
 }
 

@@ -1,3 +1,4 @@
+import type { Spec } from '../core/destination-spec.js';
 import { BeanpostError } from '../core/errors.js';
 import type { ProviderChoice } from '../core/provider-choice.js';
 import type { Environment, Outgoing, Provider } from '../provider/provider.js';
@@ -23,24 +24,37 @@ export class Link {
 
   /** After a failure, the next call tries again. */
   open(): Promise<void> {
-    if (this.closed) return Promise.reject(new BeanpostError('STOPPED', 'The app is stopping.'));
+    if (this.closed) return Promise.reject(stopping());
     this.opening ??= this.provider.open(this.environment).then(
       () => {
         this.isOpen = true;
       },
       (error: unknown) => {
         this.opening = undefined;
-        throw error;
+        throw this.closed ? stopping() : error;
       },
     );
     return this.opening;
+  }
+
+  async declare(specs: readonly Spec[]): Promise<void> {
+    await this.open();
+    if (this.closed) throw stopping();
+    await this.provider.declare(specs);
   }
 
   /** A provider that would not open has cleaned up after itself, and may be another app's. */
   async close(): Promise<void> {
     this.closed = true;
     this.pool.close();
-    if (this.opening) await this.provider.close();
+    if (!this.opening) return;
+    const wasOpen = this.isOpen;
+    await this.provider.close(); // This also cuts short an opening that is under way.
+    if (!wasOpen)
+      await this.opening?.then(
+        () => this.provider.close(),
+        () => {},
+      );
   }
 
   /** A provider that only some destination names is opened by the first send to it. */
@@ -52,6 +66,10 @@ export class Link {
       .finally(() => this.awaitingOpen--)
       .then(() => this.provider.commit(sends, [], deadline));
   }
+}
+
+function stopping(): BeanpostError {
+  return new BeanpostError('STOPPED', 'The app is stopping.');
 }
 
 export class Links {

@@ -30,8 +30,7 @@ export class ReplyQueue {
 
   private async consume(): Promise<void> {
     const { name, link } = this;
-    await link.open();
-    await link.provider.declare([{ kind: 'queue', name }]);
+    await link.declare([{ kind: 'queue', name }]);
     this.consumer = await link.provider.consume({ name }, () => this.receive());
     this.receive();
   }

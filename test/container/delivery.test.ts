@@ -2,7 +2,7 @@ import { BusinessError, queue, topic } from 'beanpost';
 import { describe, expect, it } from 'vitest';
 import { drained, messagesIn, startApp } from '../support/apps.js';
 import { recordLogs } from '../support/logs.js';
-import { providers } from '../support/providers.js';
+import { builtInProviders, providers } from '../support/providers.js';
 import { eventually, gate } from '../support/wait.js';
 import { beanOn, fail, range } from './support.js';
 
@@ -10,13 +10,23 @@ const jobs = queue('jobs');
 const events = topic('events');
 const refuse = () => fail(new BusinessError('no'));
 
-describe.each(providers)('on $name', ({ setUp }) => {
+describe.each(providers)('on $name', (under) => {
+  const { setUp } = under;
+  const builtIn = builtInProviders.includes(under);
   const newProvider = async () => (await setUp())();
 
   describe('a bean', () => {
-    it('takes a backlog by priority, then by arrival', async () => {
+    it.for([
+      { when: 'by default', jobs },
+      { when: 'when its sort says so', jobs: queue('jobs', { sort: [{ header: 'priority', order: 'desc' }] }) },
+    ])('takes a backlog by priority, then by arrival, $when', async ({ jobs, when }) => {
       const seen: unknown[] = [];
-      const app = await startApp({ provider: await newProvider() });
+      const provider = await newProvider();
+      const app = await startApp({ provider });
+      if (when === 'by default' && !provider.capabilities.sorting) {
+        const refusal = { code: 'UNSUPPORTED', message: expect.stringMatching(/"priority".*sort/) };
+        return expect(app.send(jobs, 'a', { priority: 9 })).rejects.toMatchObject(refusal);
+      }
       for (const [body, priority] of Object.entries({ a: 0, b: 4, c: 9, d: 4, e: 9 })) {
         await app.send(jobs, body, { priority });
       }
@@ -113,11 +123,13 @@ describe.each(providers)('on $name', ({ setUp }) => {
       const unread = queue('unread', { expirationDestination: policy });
       const app = await startApp({ provider: await newProvider(), logger, beans: [beanOn(failing, {}, refuse)] });
       await expect(app.request(failing, 1, { id: 'failed' })).rejects.toThrow(BusinessError);
-      await app.send(unread, 2, { id: 'stale', timeToLive: 1 });
+      const sending = app.send(unread, 2, { id: 'stale', timeToLive: 1 });
+      const refused = policy === 'log' && !builtIn;
+      await (refused ? expect(sending).rejects.toMatchObject({ code: 'UNSUPPORTED' }) : sending);
       await Promise.all([drained(app, failing), drained(app, unread)]);
-      await Promise.all([messagesIn(app, 'failing.errors', 0), messagesIn(app, 'unread.expired', 0)]);
+      await Promise.all([messagesIn(app, 'failing.errors', 0), messagesIn(app, queue('unread.expired'), 0)]);
       await app.stop();
-      expect(lines.map(({ messageId }) => messageId).sort()).toEqual(logged);
+      expect(lines.map(({ messageId }) => messageId).sort()).toEqual(refused ? ['failed'] : logged);
     });
   });
 });

@@ -87,10 +87,11 @@ describe.each(providers)('formats on $name', (under) => {
     const restart = await under.setUp();
     const properties = { text: '5', empty: '', whole: 5, part: 0.1, huge: 2 ** 60, no: false, 'é.x y': 'a\0😀' };
     const headers = { id: 'one', type: 'Order', correlationId: 'c', priority: 0 };
+    const plain = queue('ranked', { sort: [{ header: 'priority', order: 'desc' }] });
     const first = await startApp({ provider: restart() });
     await first.send(plain, 1, { ...headers, properties: { ...properties, absent: undefined }, replyTo: queue('r') });
     await first.stop();
-    const [message] = await messagesIn(await startApp({ provider: restart() }), plain, 1);
+    const [message] = await messagesIn(await startApp({ provider: restart(), destinations: [plain] }), plain, 1);
     expect(message).toMatchObject({ ...headers, replyTo: 'r', persistent: true, expiration: undefined });
     expect(message?.properties).toStrictEqual(properties);
   });

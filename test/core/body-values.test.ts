@@ -150,9 +150,10 @@ describe.each(providers)('bodies on $name', (provider) => {
 
   it('fixes a default at the send, so that every attempt sees the same one', async () => {
     const schema = z.object({ id: z.uuid().default(() => crypto.randomUUID()), name: z.string().trim() });
-    const { app, inbox } = await startReceiver(provider, { schema });
-    await app.send(inbox, { name: 'a', secret: 'left behind' }, { delay: '1h' });
-    const { messages } = await app.admin.browse(inbox);
+    const { app } = await startReceiver(provider, {});
+    const unread = queue('unread', { schema });
+    await app.send(unread, { name: 'a', secret: 'left behind' } as never);
+    const { messages } = await app.admin.browse(unread);
     expect(JSON.parse(String(messages[0]?.bytes))).toEqual({ id: expect.stringMatching(/^[\w-]{36}$/), name: 'a' });
   });
 });

@@ -3,7 +3,7 @@ import { BusinessError, MessageDriven, queue, topic } from 'beanpost';
 import { describe, expect, it } from 'vitest';
 import { z } from 'zod';
 import { drained, messagesIn, startApp } from '../support/apps.js';
-import { providers } from '../support/providers.js';
+import { builtInProviders, providers } from '../support/providers.js';
 import { eventually, gate } from '../support/wait.js';
 import { beanOn, beforeCommits, bodiesIn, input, output, withCode } from './fixtures.js';
 
@@ -182,7 +182,9 @@ describe.each(providers)('a request on $name', (under) => {
 
   it('can name a topic as its replyTo before anything has been published there', async () => {
     const app = await start(beanOn(input, () => 'reply'));
-    await app.send(input, 1, { replyTo: bids });
+    const sending = app.send(input, 1, { replyTo: bids });
+    if (!builtInProviders.includes(under)) return expect(sending).rejects.toMatchObject({ code: 'UNSUPPORTED' });
+    await sending;
     await drained(app, input);
     expect((await app.admin.stats(bids)).kind).toBe('topic');
   });
