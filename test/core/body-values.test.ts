@@ -1,3 +1,4 @@
+import { queue } from 'beanpost';
 import fc from 'fast-check';
 import { describe, expect, it } from 'vitest';
 import { z } from 'zod';

@@ -110,7 +110,7 @@ export function socketOf(model: ChannelModel): Socket {
 }
 
 /** Amqplib writes each message by itself. Held until the end of the tick, they go in one system call. */
-function coalesceWrites(socket: Socket): void {
+export function coalesceWrites(socket: Socket): void {
   const write = socket.write.bind(socket);
   const uncork = (): void => socket.uncork();
   socket.write = (chunk: Uint8Array): boolean => {

@@ -106,7 +106,7 @@ export class RabbitAdmin implements ProviderAdmin {
       const site = await this.parts().connectedSite();
       await this.assertBrowsable(site, name);
       const { clock } = this.parts();
-      const look = new Look(await inTime(clock, site.connection.consuming.createChannel()), name, clock);
+      const look = new Look(await inTime(clock, site.connection.consuming.createChannel()), name, site.caller, clock);
       try {
         return { look, page: await look.take({ skip, unseen, limit: range.limit, matches }) };
       } finally {

@@ -139,10 +139,15 @@ export class Tap implements Holder {
     this.abandon();
   }
 
-  /** Resolves once the messages that were on their way have come, so that the note lists them. */
+  /**
+   * Resolves once the messages that were on their way have come, so that the note lists them, and once the queue has
+   * taken our acknowledgements, which the broker's channel would drop at its close. A cancel does both, so a partition
+   * cancels a spare consumer, which is never the active one.
+   */
   private async stopDeliveries(isPartition: boolean): Promise<void> {
-    if (!isPartition && this.consumerTag !== undefined) await this.channel.cancel(this.consumerTag);
-    else await this.channel.checkQueue(this.queue);
+    const { channel, queue } = this;
+    const tag = isPartition ? (await channel.consume(queue, () => {}, { priority: -1 })).consumerTag : this.consumerTag;
+    if (tag !== undefined) await channel.cancel(tag);
   }
 
   private receive(message: ConsumeMessage | null): void {
