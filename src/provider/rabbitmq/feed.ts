@@ -18,7 +18,7 @@ export interface FeedPlan extends Omit<TapPlan, 'onActivity'> {
   redeclare(site: Site): Promise<void>;
 }
 
-const MEASURE_EVERY = 100;
+const MEASURE_EVERY = 25;
 /** A partition stands still while it waits for its handlers, so for a mere change of prefetch it does not wait long. */
 const RESIZE_PATIENCE = 100;
 const RESIZE_PAUSE = 2_000;
@@ -167,8 +167,9 @@ export class Feed {
   }
 
   private async resize(tap: Tap, size: number): Promise<void> {
-    this.plan.gauge.size = size;
-    if (this.tap === tap) await tap.consume(size);
+    if (this.tap !== tap) return;
+    if (await tap.resize(size)) this.plan.gauge.size = size;
+    else this.nextResize = this.plan.clock.elapsed() + RESIZE_PAUSE;
   }
 
   /** The broker closes a channel that holds a message past its `consumer_timeout`, so we close it first, in order. */

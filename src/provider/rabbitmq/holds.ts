@@ -1,20 +1,31 @@
 import type { Channel, Message } from 'amqplib';
+import type { Clock } from '../../core/clock.js';
 import type { Hold } from './hold.js';
 
 /** One channel's unacknowledged messages, oldest first. It sends their acknowledgements together, once per tick. */
 export class Holds {
   size = 0;
   oldest: Hold | undefined;
+  /** Of the last message to come, settled or not. */
+  lastTag = 0;
+  /** When a message last came or an acknowledgement last went, on the elapsed clock. */
+  lastTraffic = Number.NEGATIVE_INFINITY;
+  private withheld = false;
   private newest: Hold | undefined;
   private toAcknowledge: number[] = [];
 
-  constructor(private readonly channel: Channel) {}
+  constructor(
+    private readonly channel: Channel,
+    private readonly clock: Clock,
+  ) {}
 
   add(hold: Hold): void {
     hold.older = this.newest;
     if (this.newest) this.newest.newer = hold;
     else this.oldest = hold;
     this.newest = hold;
+    this.lastTag = hold.tag;
+    this.lastTraffic = hold.since;
     this.size++;
   }
 
@@ -25,13 +36,25 @@ export class Holds {
     else this.newest = hold.older;
     hold.older = hold.newer = undefined;
     this.size--;
-    if (this.toAcknowledge.push(hold.tag) === 1) setImmediate(() => this.flush());
+    if (this.toAcknowledge.push(hold.tag) === 1) setImmediate(() => this.withheld || this.flush());
+  }
+
+  /** Sends no acknowledgement until the next `flush`, so that the broker's window fills up. */
+  withhold(): void {
+    this.withheld = true;
+  }
+
+  /** How many of the messages after `tag` the broker has had no acknowledgement for. */
+  outstandingAfter(tag: number): number {
+    return [...this].filter((hold) => hold.tag > tag).length + this.toAcknowledge.filter((each) => each > tag).length;
   }
 
   /** One cumulative acknowledgement covers what is below the oldest unsettled tag. The rest go singly. */
   flush(): void {
     const tags = this.toAcknowledge;
     this.toAcknowledge = [];
+    this.withheld = false;
+    if (tags.length > 0) this.lastTraffic = this.clock.elapsed();
     const unsettled = this.oldest?.tag ?? Number.POSITIVE_INFINITY;
     let cumulative = 0;
     for (const tag of tags) if (tag < unsettled && tag > cumulative) cumulative = tag;

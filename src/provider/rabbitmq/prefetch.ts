@@ -2,7 +2,7 @@ const MOST = 2048;
 const MOST_BYTES = 64 * 1024 * 1024;
 /** Enough work to hide a slow round trip, and little enough that other workers are not starved of it. */
 const WORK_AHEAD = 150;
-const DECAY = 0.7;
+const DECAY = 0.95;
 
 export interface Load {
   readonly concurrency: number;

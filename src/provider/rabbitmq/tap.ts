@@ -28,6 +28,9 @@ export interface TapPlan {
 /** How long closing waits for commits that are under way, and for its note. */
 const CLOSE_STEP = 1_000;
 
+const QUIET = 30;
+const LULL_LIMIT = 100;
+
 /** One channel that consumes one queue, from its opening to its close. */
 export class Tap implements Holder {
   readonly holds: Holds;
@@ -38,6 +41,8 @@ export class Tap implements Holder {
   out = 0;
   onDrained: (() => void) | undefined;
   private consumerTag: string | undefined;
+  /** The current consumer's prefetch, and where its messages begin. */
+  private window = { size: 0, afterTag: 0 };
   /** From the first redelivered message on, until its notes have been read. */
   private unchecked: Hold[] = [];
   private checking: Promise<void> | undefined;
@@ -49,7 +54,7 @@ export class Tap implements Holder {
     private readonly queue: string,
     private readonly plan: TapPlan,
   ) {
-    this.holds = new Holds(channel);
+    this.holds = new Holds(channel, plan.clock);
     this.lineup = new Lineup(plan.isPartition, plan.clock, plan.onReady);
     this.ended = new Promise((resolve) => {
       watchChannel(channel, (error) => {
@@ -59,19 +64,31 @@ export class Tap implements Holder {
     });
   }
 
-  /** A prefetch holds only for consumers made after it, so a change replaces the consumer. Never on a partition. */
   async consume(prefetch: number, priority?: number): Promise<void> {
-    const { channel, consumerTag } = this;
-    const replace = async (): Promise<void> => {
+    const { channel, queue } = this;
+    const start = async (): Promise<void> => {
       await channel.prefetch(prefetch);
-      if (consumerTag !== undefined) await channel.cancel(consumerTag);
-      this.consumerTag = undefined;
       if (this.state !== 'open') return;
-      this.consumerTag = (
-        await channel.consume(this.queue, (message) => this.receive(message), { priority })
-      ).consumerTag;
+      this.window = { size: prefetch, afterTag: this.holds.lastTag };
+      this.consumerTag = (await channel.consume(queue, (message) => this.receive(message), { priority })).consumerTag;
     };
-    await inTime(this.plan.clock, replace());
+    await inTime(this.plan.clock, start());
+  }
+
+  /**
+   * A prefetch holds only for consumers made after it, so a change replaces the consumer. Never on a partition. Resolves
+   * to false, with nothing changed, if messages keep coming without filling the window.
+   */
+  async resize(prefetch: number): Promise<boolean> {
+    try {
+      this.holds.withhold();
+      if (!(await this.awaitLull()) || this.state !== 'open') return false;
+      await inTime(this.plan.clock, this.stopDeliveries(false));
+    } finally {
+      this.holds.flush();
+    }
+    await this.consume(prefetch);
+    return true;
   }
 
   next(): Handout | undefined {
@@ -131,6 +148,7 @@ export class Tap implements Holder {
     const commits = [...this.holds].flatMap((hold) => hold.handout?.shipment?.ended ?? []);
     await endsBy(clock, deadline, Promise.allSettled(commits));
     this.holds.flush();
+    await this.awaitLull();
     await briefly(this.stopDeliveries(isPartition).then(() => this.checking));
     if (notes && this.holds.size > 0 && this.state === 'closing')
       await endsBy(clock, deadline + CLOSE_STEP, notes.write([...this.holds]));
@@ -147,7 +165,24 @@ export class Tap implements Holder {
   private async stopDeliveries(isPartition: boolean): Promise<void> {
     const { channel, queue } = this;
     const tag = isPartition ? (await channel.consume(queue, () => {}, { priority: -1 })).consumerTag : this.consumerTag;
+    this.consumerTag = undefined;
     if (tag !== undefined) await channel.cancel(tag);
+  }
+
+  /**
+   * Resolves to whether nothing is on its way: the window is full, or has been quiet. What is on its way at a cancel goes
+   * back to the queue, out of order and flagged as redelivered.
+   */
+  private async awaitLull(): Promise<boolean> {
+    const { holds, window } = this;
+    const { clock } = this.plan;
+    const start = clock.elapsed();
+    for (let now = start; now - start < LULL_LIMIT && this.state !== 'closed'; now = clock.elapsed()) {
+      if (holds.outstandingAfter(window.afterTag) >= window.size) return true;
+      if (now - holds.lastTraffic > QUIET) return true;
+      await new Promise<void>((resolve) => clock.after(1, resolve));
+    }
+    return false;
   }
 
   private receive(message: ConsumeMessage | null): void {

@@ -3,11 +3,23 @@ import { join } from 'node:path';
 import { type Context, createApp, MessageDriven, queue } from '../../../dist/index.js';
 import { CONCURRENCY, type OpenSubject, Order } from '../subject.js';
 
+async function deleteQueues(url: string, names: string[]) {
+  const connection = await (await import('amqplib')).connect(url);
+  const channel = await connection.createChannel();
+  for (const name of names) for (const queue of [name, `${name}.expired`]) await channel.deleteQueue(queue);
+  await connection.close();
+}
+
 const open: OpenSubject = async (address, name) => {
   const input = queue(`${name}.in`, { schema: Order, reply: Order.optional() });
   const output = queue(`${name}.out`, { schema: Order });
   const folder = join(address, name);
-  const app = createApp({ provider: `file:${folder}`, destinations: [input, output], logger: false });
+  const isRabbitMq = address.startsWith('amqp');
+  const app = createApp({
+    provider: isRabbitMq ? address : `file:${folder}`,
+    destinations: [input, output],
+    logger: false,
+  });
   await app.start();
   const held = async (destination: typeof output) => {
     const { current, pending } = await app.admin.stats(destination);
@@ -31,7 +43,7 @@ const open: OpenSubject = async (address, name) => {
     forwarded: () => held(output),
     async close() {
       await app.stop();
-      await rm(folder, { recursive: true });
+      await (isRabbitMq ? deleteQueues(address, [input.name, output.name]) : rm(folder, { recursive: true }));
     },
   };
 };

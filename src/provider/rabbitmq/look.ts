@@ -1,0 +1,121 @@
+import { setTimeout } from 'node:timers/promises';
+import type { Channel } from 'amqplib';
+import { type Clock, endsBy } from '../../core/clock.js';
+import type { Envelope } from '../../core/message.js';
+import type { Delivery, Page, Settlement } from '../provider.js';
+import type { Caller } from './caller.js';
+import { closeChannel, inTime, watchChannel } from './connection.js';
+import { Handout, Hold, type Holder } from './hold.js';
+import { Holds } from './holds.js';
+import { unsupported } from './layout.js';
+
+/** There is no looking without taking, so each page takes all the messages in front of it too. */
+const DEEPEST = 10_000;
+const PAGE_BYTES = 16 * 1024 * 1024;
+const RETURN_LIMIT = 5_000;
+
+export interface Search {
+  /** The messages in front that earlier pages have left. */
+  readonly skip: number;
+  /** How many more a withdrawal may look at; `undefined` on its first page. */
+  readonly unseen: number | undefined;
+  readonly limit: number;
+  /** With this, what matches is handed out, and is not expected to stay. */
+  readonly matches: ((envelope: Envelope) => boolean) | undefined;
+}
+
+/** Takes messages on a channel of its own, and puts back in order those that nobody acknowledges. */
+export class Look implements Holder {
+  readonly ended: Promise<void>;
+  private readonly holds: Holds;
+  private end!: () => void;
+  private out = 0;
+  private hasAcknowledged = false;
+  /** What was behind the last message taken. */
+  private behind = 0;
+
+  constructor(
+    private readonly channel: Channel,
+    private readonly queue: string,
+    private readonly caller: Caller,
+    private readonly clock: Clock,
+  ) {
+    this.holds = new Holds(channel, clock);
+    this.ended = new Promise((resolve) => {
+      this.end = resolve;
+    });
+    watchChannel(channel, () => {
+      for (const { handout } of this.holds) handout?.lose();
+      if (this.out > 0) this.end();
+    });
+  }
+
+  async take({ skip, unseen, limit, matches }: Search): Promise<Page<Delivery>> {
+    const items: Handout[] = [];
+    let passed = 0;
+    let bytes = 0;
+    let more = true;
+    while (more && items.length < limit && bytes < PAGE_BYTES && !(passed >= DEEPEST && items.length > 0)) {
+      if (passed >= DEEPEST) {
+        const what = `looking past the first ${DEEPEST} messages`;
+        throw unsupported({ kind: 'queue', name: this.queue }, what, 'Replay or purge those first');
+      }
+      const hold = await this.get();
+      const isNew = hold !== undefined && passed >= skip;
+      if (isNew && matches) unseen = (unseen ?? this.behind + 1) - 1;
+      more = hold !== undefined && this.behind > 0 && unseen !== 0;
+      const chosen = isNew && (matches?.(hold.envelope) ?? true);
+      if (!chosen || !matches) passed++;
+      if (chosen) {
+        items.push(new Handout(hold, this, undefined));
+        bytes += hold.envelope.payload.length;
+      } else if (hold) hold.envelope = { ...hold.envelope, payload: '' }; // Only its place is needed.
+    }
+    if (matches) this.out = items.length;
+    return { items, cursor: more ? [passed, unseen ?? []].flat().join('.') : undefined };
+  }
+
+  copyFor(): undefined {
+    return undefined;
+  }
+
+  settle(hold: Hold, { kind }: Settlement): void {
+    if (kind === 'acknowledge') this.holds.acknowledge(hold);
+    this.hasAcknowledged ||= kind === 'acknowledge';
+    this.out--;
+    void this.endIfSettled();
+  }
+
+  async record(): Promise<void> {}
+
+  /** Closing is what puts messages back in order; a rejection would shuffle them. */
+  async endIfSettled(): Promise<void> {
+    if (this.out > 0) return;
+    const deadline = this.clock.elapsed() + RETURN_LIMIT;
+    this.holds.flush();
+    // The broker's channel queues up acknowledgements, and drops them if it closes before the queue has caught up.
+    if (this.hasAcknowledged) await endsBy(this.clock, deadline, this.get());
+    await closeChannel(this.channel, this.clock);
+    await this.awaitReturn(deadline).catch(() => {});
+    this.end();
+  }
+
+  private async get(): Promise<Hold | undefined> {
+    const message = await inTime(this.clock, this.channel.get(this.queue));
+    if (!message) return undefined;
+    const hold = new Hold(message, this.clock.now(), 0);
+    hold.interrupted = false; // An earlier look is no delivery.
+    this.behind = message.fields.messageCount;
+    this.holds.add(hold);
+    return hold;
+  }
+
+  /** So that the next look or count sees them. */
+  private async awaitReturn(deadline: number): Promise<void> {
+    while (this.holds.size > 0 && this.clock.elapsed() < deadline) {
+      const queue = await this.caller.checkQueue(this.queue);
+      if (!queue || queue.consumerCount > 0 || queue.messageCount >= this.holds.size + this.behind) return;
+      await setTimeout(2);
+    }
+  }
+}
