@@ -61,6 +61,11 @@ export class Catalog {
     return { ...given, spec, unitOf: (body) => unitOfReference(known, body) };
   }
 
+  /** Error and expiration destinations count too. */
+  knows(name: string): boolean {
+    return this.definitions.has(name) || this.specs.has(name);
+  }
+
   /** Queues and topics first, then subscriptions. */
   all(): Spec[] {
     return [...this.specs.values(), ...[...this.subscriptions.values()].map((spec) => this.settled(spec))];

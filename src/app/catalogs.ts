@@ -40,7 +40,10 @@ export class Catalogs implements Targets {
   }
 
   addBridge({ from, to, source }: BridgeDefinition): void {
-    this.on(this.links.of(from.provider)).add(from.destination, source);
+    const link = this.links.of(from.provider);
+    this.on(link).add(from.destination, source);
+    // The app may start without this provider, and then send to the topic before the bridge has reached it.
+    if (source.kind === 'subscription' && !link.isEssential) link.prepare = () => this.declareOn(link);
     this.on(this.links.of(to.provider)).add(to.destination);
   }
 
@@ -65,8 +68,7 @@ export class Catalogs implements Targets {
 
   /** With no provider named, it is the app's own, unless only another is known to have the destination. */
   async locate(name: string, provider: ProviderChoice | undefined): Promise<AdminTarget> {
-    const knows = (link: Link): boolean =>
-      [name, withoutParkingSuffix(name)].some((each) => this.on(link).definitions.has(each));
+    const knows = (link: Link): boolean => [name, withoutParkingSuffix(name)].some((each) => this.on(link).knows(each));
     const link = provider === undefined ? (this.links.all.find(knows) ?? this.links.main) : this.links.of(provider);
     await link.open();
     return { provider: link.provider, definitions: this.on(link).definitions };

@@ -1,6 +1,7 @@
 import { types } from 'node:util';
 import { z } from 'zod';
 import { sourceOf } from '../container/bean-definition.js';
+import { isPlainObject } from '../core/body/json.js';
 import {
   type Body,
   type BodyInput,
@@ -59,7 +60,10 @@ export interface BridgeDefinition {
 
 const end = z.preprocess(
   (given) => (given instanceof DestinationDefinition ? { destination: given, provider: given.provider } : given),
-  optionsOf({ destination: destinationOption, provider: providerOption.optional() }),
+  valueThat<{ destination: unknown }>(
+    isPlainObject,
+    'a destination made by queue() or topic(), or { destination, provider }',
+  ).pipe(optionsOf({ destination: destinationOption, provider: providerOption.optional() })),
 );
 
 const bridgeOptions = optionsOf({

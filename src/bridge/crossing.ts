@@ -7,8 +7,7 @@ import { createEnvelope, type EncodedBody, type Envelope, toMessage } from '../c
 import type { Delivery, Outgoing } from '../provider/provider.js';
 import { unitOf } from '../session/compose.js';
 import type { BridgeDefinition } from './bridge-options.js';
-
-const MOST_REMEMBERED = 100_000;
+import { ReplyPaths } from './reply-paths.js';
 
 /** Stands for one destination on one broker. */
 export function markOf(identity: string, destination: string): string {
@@ -17,10 +16,7 @@ export function markOf(identity: string, destination: string): string {
 
 /** What a bridge does to a message on its way over, and to a reply on its way back. */
 export class Crossing {
-  /** By correlation id, for responders that are not beanpost's, and so do not carry the path back. */
-  private replyPaths = new Map<string, readonly string[]>();
-  /** The generation before. Dropping a whole one keeps the memory bounded, at no cost per message. */
-  private olderPaths = this.replyPaths;
+  private readonly replyPaths = new ReplyPaths();
 
   constructor(
     private readonly bridge: BridgeDefinition,
@@ -79,10 +75,12 @@ export class Crossing {
 
   homeward({ envelope }: Delivery): Outgoing {
     const { correlationId = '' } = envelope;
-    const path = envelope.replyPath ?? this.replyPaths.get(correlationId) ?? this.olderPaths.get(correlationId) ?? [];
+    const path = envelope.replyPath ?? this.replyPaths.answer(correlationId);
     const address = path.at(-1);
     if (address === undefined) {
-      throw new BusinessError('the address that this reply belongs at is not known, as after a restart of the bridge');
+      throw new BusinessError(
+        'the address that this reply belongs at is not known, as after a restart of the bridge, or when callers share a correlation id',
+      );
     }
     const replyPath = path.length > 1 ? path.slice(0, -1) : undefined;
     const reply = createEnvelope(envelope.id, envelope.timestamp, envelope, { ...envelope, replyPath });
@@ -92,8 +90,7 @@ export class Crossing {
   private replyPathOf({ replyTo, replyPath = [], correlationId, id }: Envelope): string[] | undefined {
     if (replyTo === undefined) return undefined;
     const path = [...replyPath, replyTo];
-    if (this.replyPaths.size >= MOST_REMEMBERED) [this.olderPaths, this.replyPaths] = [this.replyPaths, new Map()];
-    this.replyPaths.set(correlationId ?? id, path);
+    this.replyPaths.remember(correlationId ?? id, path);
     return path;
   }
 }

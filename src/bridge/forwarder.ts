@@ -31,7 +31,7 @@ const CONCURRENCY = 256;
  */
 export class Forwarder {
   forwarded = 0;
-  /** Why the target last refused a message, until it takes one. */
+  /** Why the target last refused a message, until it takes one or none is waiting. */
   fault: string | undefined;
   private readonly slice: TimeSlice;
   private consumer: Consumer | undefined;
@@ -62,6 +62,7 @@ export class Forwarder {
     this.pause?.cancel();
     this.pause = undefined;
     this.isTargetUp = this.flow.to.health().connection === 'up';
+    if (!this.isTargetUp) this.onIdle?.(); // A stop need not wait for confirmations that cannot come.
     this.pump();
   }
 
@@ -89,7 +90,10 @@ export class Forwarder {
     const most = this.failures > 0 ? 1 : MOST_IN_FLIGHT;
     while (this.inFlight < most && this.bytes < MOST_BYTES && !this.slice.isUsedUp) {
       const delivery = this.consumer?.next();
-      if (!delivery) return;
+      if (!delivery) {
+        if (this.inFlight === 0) this.fault = undefined;
+        return;
+      }
       const { length } = delivery.envelope.payload;
       this.inFlight++;
       this.bytes += length;

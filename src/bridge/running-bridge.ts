@@ -5,6 +5,7 @@ import { backoffDelay, RECOVERY_BACKOFF } from '../core/backoff.js';
 import { endsBy, type Timer } from '../core/clock.js';
 import {
   type DestinationSpec,
+  displayName,
   errorPolicy,
   type ParkingPolicy,
   type Spec,
@@ -113,30 +114,31 @@ export class RunningBridge {
     };
     // Durable where the requests are, so that their replies also outlive this process.
     const durable = this.from.provider.capabilities.durable;
+    // The same in every run, and apart from that of any other bridge, which would not know the callers.
+    const mark = markOf(this.from.provider.identity, `${displayName(source)}\n${to.destination.name}`);
     const returnQueue: DestinationSpec = {
       kind: 'queue',
-      name: durable ? `beanpost.replies.${markOf(this.from.provider.identity, source.name)}` : temporaryName(),
+      name: durable ? `beanpost.replies.${mark}` : temporaryName(),
     };
     const crossing = new Crossing(this.definition, marks, returnQueue);
     const returnReplies = (): Promise<void> => this.returnReplies(returnQueue, crossing);
     if (!durable || (await this.to.provider.admin.stats(returnQueue.name))) await returnReplies();
     if (this.stopping) return;
     let returning = this.homeward !== undefined;
-    const outward = this.forwarder(this.from, source, this.to, errorPolicy(source, from.destination.errorsTo), {
+    // Known before it starts, so that a stop in the meantime keeps it from taking messages.
+    this.outward = this.forwarder(this.from, source, this.to, errorPolicy(source, from.destination.errorsTo), {
       atMostOnce: guarantee === 'at-most-once',
       convert: (delivery) => {
         const outgoing = crossing.outward(delivery);
         if (outgoing?.replyTo && !returning) {
           returning = true;
-          returnReplies().catch((error: unknown) => this.keepTrying(returnReplies, error, 1));
+          this.attempt(returnReplies, 1);
         }
         return outgoing;
       },
     });
-    await outward.start();
-    this.outward = outward;
+    await this.outward.start();
     this.fault = undefined;
-    if (this.stopping) await outward.stop(0);
   }
 
   private async returnReplies(returnQueue: DestinationSpec, crossing: Crossing): Promise<void> {
@@ -148,7 +150,6 @@ export class RunningBridge {
       convert: (delivery) => crossing.homeward(delivery),
     });
     if (!this.stopping) await this.homeward.start();
-    if (this.outward) this.fault = undefined;
   }
 
   private forwarder(
@@ -177,8 +178,17 @@ export class RunningBridge {
     if (Number.isInteger(Math.log2(failures))) this.log.warn({ error }, 'the bridge is not connected; trying again');
     const timer = this.environment.clock.after(backoffDelay(RECOVERY_BACKOFF, failures), () => {
       this.timers.delete(timer);
-      step().catch((next: unknown) => this.keepTrying(step, next, failures + 1));
+      this.attempt(step, failures + 1);
     });
     this.timers.add(timer);
+  }
+
+  private attempt(step: () => Promise<void>, number: number): void {
+    step().then(
+      () => {
+        this.fault = undefined;
+      },
+      (error: unknown) => this.keepTrying(step, error, number),
+    );
   }
 }

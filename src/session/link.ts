@@ -1,4 +1,7 @@
+import { backoffDelay, RECOVERY_BACKOFF } from '../core/backoff.js';
+import type { Timer } from '../core/clock.js';
 import type { Spec } from '../core/destination-spec.js';
+import { detached } from '../core/detached.js';
 import { BeanpostError } from '../core/errors.js';
 import type { ProviderChoice } from '../core/provider-choice.js';
 import type { Environment, Outgoing, Provider } from '../provider/provider.js';
@@ -10,8 +13,11 @@ export class Link {
   isOpen = false;
   /** Beans or senders depend on it. One that only bridges use may be down without the app being so. */
   isEssential = false;
+  /** What the first send waits for, if that is more than the opening. */
+  prepare: (() => Promise<void>) | undefined;
   private opening: Promise<void> | undefined;
   private awaitingOpen = 0;
+  private reopening: Timer | undefined;
   private closed = false;
 
   constructor(
@@ -47,6 +53,7 @@ export class Link {
   async close(): Promise<void> {
     this.closed = true;
     this.pool.close();
+    this.reopening?.cancel();
     if (!this.opening) return;
     const wasOpen = this.isOpen;
     await this.provider.close(); // This also cuts short an opening that is under way.
@@ -60,11 +67,31 @@ export class Link {
   /** A provider that only some destination names is opened by the first send to it. */
   private send(sends: readonly Outgoing[], deadline: number): Promise<void> {
     this.isEssential = true;
-    if (this.isOpen && this.awaitingOpen === 0) return this.provider.commit(sends, [], deadline);
+    if (this.isOpen && !this.prepare && this.awaitingOpen === 0) return this.provider.commit(sends, [], deadline);
     this.awaitingOpen++;
-    return this.open()
-      .finally(() => this.awaitingOpen--)
-      .then(() => this.provider.commit(sends, [], deadline));
+    // The connection outlives this sender, so it must not inherit its context.
+    return detached(() => this.prepare?.() ?? this.open()).then(
+      () => {
+        this.awaitingOpen--;
+        this.prepare = undefined;
+        return this.provider.commit(sends, [], deadline);
+      },
+      (error: unknown) => {
+        this.awaitingOpen--;
+        this.keepOpening(1);
+        throw error;
+      },
+    );
+  }
+
+  /** The app is down until it opens, and an app that is reported down may be given nothing more to send. */
+  private keepOpening(failures: number): void {
+    if (this.closed || this.isOpen || this.reopening) return;
+    const reopen = (): void => {
+      this.reopening = undefined;
+      this.open().catch(() => this.keepOpening(failures + 1));
+    };
+    this.reopening = detached(() => this.environment.clock.after(backoffDelay(RECOVERY_BACKOFF, failures), reopen));
   }
 }
 

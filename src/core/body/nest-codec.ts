@@ -13,13 +13,13 @@ export interface NestCodecOptions {
    * The one pattern of this queue. Bodies are then the packets' `data`, and a packet with another pattern is parked.
    * Default: any pattern, with `{ pattern, data }` as the body.
    */
-  readonly pattern?: string | Readonly<Record<string, unknown>> | undefined;
+  readonly pattern?: string | number | Readonly<Record<string, unknown>> | undefined;
 }
 
 const nestOptions = optionsOf({
-  pattern: valueThat<string | JsonObject>(
-    (value) => typeof value === 'string' || isPlainObject(value),
-    'text or an object',
+  pattern: valueThat<string | number | JsonObject>(
+    (value) => typeof value === 'string' || Number.isFinite(value) || isPlainObject(value),
+    'text, a number or an object',
   ).optional(),
 });
 
@@ -53,8 +53,11 @@ export function nestCodec(options: NestCodecOptions = {}): Codec {
         const packet = decodeAs('json', { payload: bytes, contentType });
         if (!isPlainObject(packet) || !['response', 'err', 'isDisposed'].some((key) => key in packet)) return packet;
         if (packet.err === undefined || packet.err === null) return packet.response;
-        const cause = describeError(packet.err);
-        throw new BeanpostError('REQUEST_FAILED', `The NestJS service failed: ${cause.message}`, { cause });
+        // An `RpcException` can hold any object, which is passed on whole.
+        const cause = packet.err;
+        const hasText = typeof cause === 'string' || (isPlainObject(cause) && typeof cause.message === 'string');
+        const { message } = describeError(hasText ? cause : JSON.stringify(cause));
+        throw new BeanpostError('REQUEST_FAILED', `The NestJS service failed: ${message}`, { cause });
       },
     },
   };
