@@ -1,5 +1,5 @@
 import type { AdminTarget } from '../admin/admin.js';
-import type { BridgeDefinition } from '../bridge/bridge-options.js';
+import type { BridgeDefinition, End } from '../bridge/bridge-options.js';
 import type { BeanDefinition } from '../container/bean-definition.js';
 import { type DestinationDefinition, definitionOf } from '../core/destination.js';
 import { withoutParkingSuffix } from '../core/destination-spec.js';
@@ -45,6 +45,15 @@ export class Catalogs implements Targets {
     // The app may start without this provider, and then send to the topic before the bridge has reached it.
     if (source.kind === 'subscription' && !link.isEssential) link.prepare = () => this.declareOn(link);
     this.on(this.links.of(to.provider)).add(to.destination);
+  }
+
+  /** An end that is a bare `queue(name)` takes the known settings, as a send does, so that it keeps its units of order. */
+  resolveBridge(bridge: BridgeDefinition): BridgeDefinition {
+    const resolve = ({ destination, provider }: End): End => ({
+      destination: this.on(this.links.of(provider)).resolve(destination),
+      provider,
+    });
+    return { ...bridge, from: resolve(bridge.from), to: resolve(bridge.to) };
   }
 
   /** Opens the provider, and declares all that has been added for it. After a failure, the next call tries again. */

@@ -82,13 +82,14 @@ export class Runtime implements AdminParts {
     const { options, links, catalogs } = this;
     const beans = options.beans.map(defineBean);
     const prepare = (link: Link): Promise<void> => catalogs.declareOn(link);
-    this.runningBridges = options.bridges
-      .map(defineBridge)
-      .map((each) => new RunningBridge(each, links, this.environment, prepare));
+    const bridges = options.bridges.map(defineBridge);
     links.main.isEssential = true;
     for (const destination of options.destinations) catalogs.addDestination(destination).isEssential = true;
     for (const bean of beans) catalogs.addBean(bean).isEssential = true;
-    for (const { definition } of this.runningBridges) catalogs.addBridge(definition);
+    for (const bridge of bridges) catalogs.addBridge(bridge);
+    this.runningBridges = bridges.map(
+      (each) => new RunningBridge(catalogs.resolveBridge(each), links, this.environment, prepare),
+    );
     const dispatchers = beans.map((bean) => this.container.register(bean));
     await Promise.all(links.all.filter((link) => link.isEssential).map(prepare));
     this.assertNotStopping();

@@ -28,6 +28,31 @@ describe.each(routes)('a bridge from $name', ({ setUp }) => {
     expect(app.health()).toEqual({ status: 'up', problems: [] });
   });
 
+  it('neither repeats nor parks a message at most once, when it is stopped in mid-transfer', async () => {
+    const { near, far } = await setUp();
+    const sender = await startApp({ provider: near() });
+    await Promise.all(range(3000).map((n) => sender.send(outbox, n)));
+    await sender.stop();
+    const [seen, begun] = [[] as unknown[], gate()];
+    const transform = (body: unknown) => {
+      begun.open();
+      return body;
+    };
+    const start = (provider = far()) =>
+      startApp({
+        provider: near(),
+        beans: [beanOn(inbox, { provider }, (body) => seen.push(body))],
+        bridges: [bridge({ from: outbox, to: { destination: inbox, provider }, guarantee: 'at-most-once', transform })],
+      });
+    const first = await start();
+    await begun.opened;
+    await first.stop();
+    const second = await start();
+    await eventually(() => expect(seen).toHaveLength(3000));
+    expect(new Set(seen).size).toBe(3000);
+    await messagesIn(second, 'outbox.errors', 0);
+  });
+
   it('keeps the bytes, id, properties, correlation, priority and remaining life', async () => {
     const { near, far } = await setUp();
     const urgent = queue('urgent', { sort: [{ header: 'priority', order: 'desc' }] });
@@ -148,6 +173,15 @@ describe('a bridge', () => {
     await app.send(outbox, 'no key');
     expect(await messagesIn(app, ordered, 1)).toMatchObject([{ unitOfOrder: 'k' }]);
     expect(await messagesIn(app, 'outbox.errors', 1)).toMatchObject([{ failure: { reason: 'invalid' } }]);
+  });
+
+  it('takes the known settings for an end that is a bare name', async () => {
+    const ordered = queue<{ key: string }>('ordered', { unitOfOrder: ({ key }) => key });
+    const app = await startApp({ destinations: [ordered], bridges: [bridge({ from: outbox, to: queue('ordered') })] });
+    await app.send(outbox, { key: 'k' });
+    expect(await messagesIn(app, ordered, 1)).toMatchObject([{ unitOfOrder: 'k' }]);
+    const bridges = [bridge({ from: queue('ordered'), to: inbox })];
+    await expect(startApp({ destinations: [ordered], bridges })).rejects.toThrow('would lose the order');
   });
 
   it('parks a message whose transform returns a promise', async () => {

@@ -3,6 +3,7 @@ import { describe, expect, it } from 'vitest';
 import { beanOn, range } from '../container/support.js';
 import { drained, messagesIn, startApp } from '../support/apps.js';
 import { tempFolder } from '../support/folders.js';
+import { memoryProvider, rabbitMqProviders } from '../support/providers.js';
 import { brokers, freshVhost } from '../support/rabbitmq.js';
 import { eventually } from '../support/wait.js';
 import { doorTo, healthBecomes, plainChannel } from './support.js';
@@ -89,6 +90,19 @@ describe.each(brokers)('a bridge and $name', (broker) => {
     expect(await messagesIn(await startApp({ provider }), outbox, 1)).toMatchObject([{ body: 'unconfirmed' }]);
   }, 25_000); // Less than the time after which the send itself gives up.
 
+  it('answers a request that was made while the broker was down, and another after a reconnection', async () => {
+    const { url, door, remote } = await setUp();
+    await startApp({ provider: url, beans: [beanOn(inbox, {}, (body) => `re: ${body}`)] });
+    const app = await startApp({ bridges: [bridge({ from: outbox, to: remote })] });
+    for (const body of ['first', 'second']) {
+      await healthBecomes(app, 'degraded');
+      const asking = app.request(outbox, body);
+      door.open();
+      expect(await asking).toBe(`re: ${body}`);
+      door.close();
+    }
+  });
+
   it('starts while its source is down, and fetches from it once it is up', async () => {
     const { url, door, remote } = await setUp();
     await (await startApp({ provider: url })).send(inbox, 'waiting');
@@ -141,11 +155,14 @@ describe.each(brokers)('a bridge and $name', (broker) => {
 describe('a bridge to a full queue', () => {
   const small = queue('small', { provider: 'memory:far', quota: { messages: 2 } });
 
-  it('waits for room, and loses nothing', async () => {
-    const app = await startApp({ bridges: [bridge({ from: outbox, to: small })] });
+  it.each([memoryProvider, ...rabbitMqProviders])('waits for room, and loses nothing from $name', async ({ setUp }) => {
+    const app = await startApp({ provider: (await setUp())(), bridges: [bridge({ from: outbox, to: small })] });
     await Promise.all(range(6).map((n) => app.send(outbox, n)));
     await healthBecomes(app, 'degraded');
-    await messagesIn(app, outbox, 4);
+    await eventually(async () => {
+      const { current, pending } = await app.admin.stats(outbox);
+      expect(current + pending).toBe(4);
+    });
     const seen: unknown[] = [];
     await app.addBean(beanOn(small, {}, (body) => seen.push(body)));
     await eventually(() => expect(seen).toEqual(range(6)));

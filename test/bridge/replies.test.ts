@@ -107,6 +107,19 @@ describe.each(brokers)('replies of a plain AMQP responder on $name', (broker) =>
     expect(await Promise.all([app.request(questions, 1), app.request(questions, 5)])).toEqual([2, 6]);
   });
 
+  it('reach each of two callers that use one correlation id in turn', async () => {
+    const { app, channel } = await setUp();
+    await channel.consume('questions', (message) => {
+      if (!message) return;
+      channel.sendToQueue(message.properties.replyTo, message.content, { correlationId: 'same' });
+      channel.ack(message);
+    });
+    for (const [n, replyTo] of [answers, queue('others')].entries()) {
+      await app.send(questions, n, { replyTo, correlationId: 'same' });
+      expect(await messagesIn(app, replyTo, 1)).toMatchObject([{ body: n }]);
+    }
+  });
+
   it('are parked when nobody is known to have asked', async () => {
     const { app, url, channel } = await setUp();
     const asked = gate<string>();

@@ -1,9 +1,9 @@
 import 'reflect-metadata';
-import { Controller, Module } from '@nestjs/common';
+import { Controller, Logger, Module } from '@nestjs/common';
 import { NestFactory } from '@nestjs/core';
 import { ClientProxyFactory, EventPattern, MessagePattern, RpcException, Transport } from '@nestjs/microservices';
 import type { Channel, ConsumeMessage, Options } from 'amqplib';
-import { BusinessError, type Message, nestCodec, queue } from 'beanpost';
+import { BusinessError, bridge, type Message, nestCodec, queue } from 'beanpost';
 import { firstValueFrom, lastValueFrom } from 'rxjs';
 import { describe, expect, it, onTestFinished } from 'vitest';
 import { z } from 'zod';
@@ -12,6 +12,8 @@ import { beanOn, fail } from '../container/support.js';
 import { messagesIn, startApp } from '../support/apps.js';
 import { brokers, freshVhost } from '../support/rabbitmq.js';
 import { eventually, gate } from '../support/wait.js';
+
+Logger.overrideLogger(false);
 
 const Visit = z.object({ name: z.string(), at: z.date() });
 const visit = { name: 'Ada', at: new Date('2020-01-02T03:04:05.678Z') };
@@ -102,6 +104,18 @@ describe.each(brokers)('a NestJS client on $name', (broker) => {
     await expect(ask({ name: 1 })).rejects.toMatchObject({ code: 'INVALID_BODY' });
     await expect(ask(visit, 'other')).rejects.toMatchObject({ message: expect.stringContaining('pattern "other"') });
     await messagesIn(app, 'visits.errors', 4);
+  });
+
+  it('gets replies and errors from a bean behind a bridge', async () => {
+    const { url } = await freshVhost(broker);
+    const sums = queue<number>('sums', { codec: nestCodec({ pattern: 'double' }) });
+    await startApp({
+      beans: [beanOn(sums, {}, (n) => (n < 0 ? fail(new BusinessError('negative')) : n * 2))],
+      bridges: [bridge({ from: { destination: sums, provider: url }, to: sums })],
+    });
+    const client = clientOf(url, 'sums');
+    expect(await firstValueFrom(client.send('double', 4))).toBe(8);
+    await expect(firstValueFrom(client.send('double', -1))).rejects.toMatchObject({ message: 'negative' });
   });
 
   it('reaches a bean of any pattern, and gets falsy and empty answers', async () => {
