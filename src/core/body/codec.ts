@@ -52,12 +52,15 @@ export function decodeAs(kind: BodyKind, body: EncodedBody): unknown {
   return kind === 'json' ? parseJson(text) : text;
 }
 
+const EXACTLY = { fatal: true, ignoreBOM: true };
+const UTF8 = new TextDecoder('utf-8', EXACTLY);
+
 function textOf({ payload, contentType }: EncodedBody): string {
   if (typeof payload === 'string') return payload;
-  const charset = contentType?.match(/charset\s*=\s*"?([\w-]+)/i)?.[1] ?? 'utf-8';
+  const charset = contentType?.match(/charset\s*=\s*"?([\w-]+)/i)?.[1];
   try {
-    return new TextDecoder(charset, { fatal: true, ignoreBOM: true }).decode(payload);
+    return (charset ? new TextDecoder(charset, EXACTLY) : UTF8).decode(payload);
   } catch {
-    throw new BodyFault(`is not valid ${charset} text`);
+    throw new BodyFault(`is not valid ${charset ?? 'utf-8'} text`);
   }
 }

@@ -1,5 +1,6 @@
 import type { Channel } from 'amqplib';
 import { DUE, delayLevel, QUORUM, SAFE_DEAD_LETTERS } from './layout.js';
+import type { PublishOptions } from './wire.js';
 
 /*
  * Delays with no plugin. Level n is a queue that holds each message for 2^n ticks, so no message waits behind a slower
@@ -26,8 +27,10 @@ function headerOf(level: number): string {
 }
 
 /** Sets the headers for a delay, and returns the exchange to publish to. */
-export function enterDelay(ticks: number, headers: Record<string, unknown>): string {
+export function enterDelay(ticks: number, options: PublishOptions): string {
+  const headers = { ...options.headers };
   const levels = levelsFor(ticks);
+  options.headers = headers;
   for (let level = 0; level < levels; level++)
     if (Math.floor(ticks / 2 ** level) % 2 === 1) headers[headerOf(level)] = true;
   return delayLevel(levels - 1);

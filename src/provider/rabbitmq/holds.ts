@@ -1,8 +1,11 @@
 import type { Channel, Message } from 'amqplib';
-import type { Clock } from '../../core/clock.js';
+import type { Clock, Timer } from '../../core/clock.js';
 import type { Hold } from './hold.js';
 
-/** One channel's unacknowledged messages, oldest first. It sends their acknowledgements together, once per tick. */
+/** Each acknowledgement costs a quorum queue a write, so those of a few milliseconds go as one. */
+const BATCH_DELAY = 5;
+
+/** One channel's unacknowledged messages, oldest first. */
 export class Holds {
   size = 0;
   oldest: Hold | undefined;
@@ -10,7 +13,13 @@ export class Holds {
   lastTag = 0;
   /** When a message last came or an acknowledgement last went, on the elapsed clock. */
   lastTraffic = Number.NEGATIVE_INFINITY;
+  /** How many acknowledgements go without waiting for more. */
+  batch = 1;
+  private timer: Timer | undefined;
   private withheld = false;
+  private readonly flushUnlessWithheld = (): void => {
+    if (!this.withheld) this.flush();
+  };
   private newest: Hold | undefined;
   private toAcknowledge: number[] = [];
 
@@ -36,7 +45,8 @@ export class Holds {
     else this.newest = hold.older;
     hold.older = hold.newer = undefined;
     this.size--;
-    if (this.toAcknowledge.push(hold.tag) === 1) setImmediate(() => this.withheld || this.flush());
+    if (this.toAcknowledge.push(hold.tag) === this.batch) setImmediate(this.flushUnlessWithheld);
+    else if (this.toAcknowledge.length === 1) this.timer = this.clock.after(BATCH_DELAY, this.flushUnlessWithheld);
   }
 
   /** Sends no acknowledgement until the next `flush`, so that the broker's window fills up. */
@@ -54,6 +64,7 @@ export class Holds {
     const tags = this.toAcknowledge;
     this.toAcknowledge = [];
     this.withheld = false;
+    this.timer?.cancel();
     if (tags.length > 0) this.lastTraffic = this.clock.elapsed();
     const unsettled = this.oldest?.tag ?? Number.POSITIVE_INFINITY;
     let cumulative = 0;

@@ -169,7 +169,7 @@ export class Routes {
     }
     const ticks = ticksUntil(outgoing.due, now);
     // A time to live would cut a delay short, so a delayed message expires only when a consumer meets it.
-    if (ticks > 0) return { exchange: enterDelay(ticks, options.headers), routingKey: spec.name, options };
+    if (ticks > 0) return { exchange: enterDelay(ticks, options), routingKey: spec.name, options };
     if (!isForeign(spec) || isRequest(envelope)) options.expiration = timeToLive(envelope, now);
     options.mandatory = spec.kind !== 'topic';
     return { ...this.addressOf(spec, envelope, role), options };
@@ -201,12 +201,19 @@ export class Routes {
     if (ready && (isReference || !ready.isReference)) return ready;
     if (isReference) await topology.declareUnlessPresent(spec as DestinationSpec);
     else await topology.declare(spec);
+    if (spec.kind === 'topic') await this.bindSubscriptions(spec, topology);
     // A sender that knows only the name cannot route the expiry of a queue with settings.
     if (!isReference && spec.kind === 'queue' && !isForeign(spec)) await topology.routeExpiry(spec);
     const partitions = isReference && spec.kind === 'queue' ? undefined : partitionsOf(spec);
     ready = { isReference, partitions, expiry: false, delayLevels: 0 };
     this.ready.set(spec.name, ready);
     return ready;
+  }
+
+  /** An exchange that was deleted took its bindings with it, and its messages would go unheard. */
+  private async bindSubscriptions({ name }: Spec, topology: Topology): Promise<void> {
+    for (const spec of [...this.declared.values()])
+      if (spec.kind === 'subscription' && spec.topic.name === name) await topology.bindSubscription(spec);
   }
 
   private async declareReplyQueue(spec: Spec, topology: Topology): Promise<void> {

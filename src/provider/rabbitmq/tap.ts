@@ -70,6 +70,7 @@ export class Tap implements Holder {
       await channel.prefetch(prefetch);
       if (this.state !== 'open') return;
       this.window = { size: prefetch, afterTag: this.holds.lastTag };
+      this.holds.batch = Math.ceil(prefetch / 4);
       this.consumerTag = (await channel.consume(queue, (message) => this.receive(message), { priority })).consumerTag;
     };
     await inTime(this.plan.clock, start());
@@ -110,6 +111,7 @@ export class Tap implements Holder {
     hold.handout = undefined;
     if (settlement.kind === 'acknowledge') {
       this.holds.acknowledge(hold);
+      if (recorded !== undefined) this.holds.flush(); // Ahead of the next suspect's run, and so of its crash.
       this.lineup.remove(hold);
       this.plan.gauge.noteSettled(hold.envelope.payload.length);
       this.plan.onAcknowledged();

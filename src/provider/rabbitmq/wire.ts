@@ -22,10 +22,44 @@ export interface History {
 }
 
 export interface PublishOptions extends Options.Publish {
-  readonly headers: Record<string, unknown>;
+  /** May be shared with other messages, so it is replaced rather than changed. */
+  headers: Readonly<Record<string, unknown>>;
 }
 
 export function toPublishOptions(envelope: Envelope, history: History | undefined): PublishOptions {
+  return {
+    messageId: envelope.id,
+    contentType: envelope.contentType,
+    type: envelope.type,
+    correlationId: envelope.correlationId,
+    replyTo: envelope.replyTo,
+    timestamp: Math.floor(envelope.timestamp / 1000),
+    persistent: envelope.persistent,
+    priority: DEFAULT_PRIORITY,
+    expiration: undefined,
+    mandatory: false,
+    headers: sharedIfEqual(headersOf(envelope, history)),
+  };
+}
+
+let last: { readonly headers: Record<string, unknown>; readonly size: number } = { headers: {}, size: 0 };
+
+/**
+ * Amqplib makes each table of headers the prototype of another, which is slow for an object that was not one before.
+ * Messages that are sent together mostly have equal headers, so they share one.
+ */
+function sharedIfEqual(headers: Record<string, unknown>): Record<string, unknown> {
+  let size = 0;
+  let isEqual = true;
+  for (const name in headers) {
+    size++;
+    isEqual &&= headers[name] === last.headers[name];
+  }
+  if (!isEqual || size !== last.size) last = { headers, size };
+  return last.headers;
+}
+
+function headersOf(envelope: Envelope, history: History | undefined): Record<string, unknown> {
   const { properties, timestamp, expiration, unitOfOrder, replayCount, firstError, failure, via, replyPath } = envelope;
   const headers: Record<string, unknown> = { 'beanpost-timestamp': timestamp };
   for (const name in properties) {
@@ -44,19 +78,7 @@ export function toPublishOptions(envelope: Envelope, history: History | undefine
   if (via) headers['beanpost-via'] = via;
   if (replyPath) headers['beanpost-reply-path'] = replyPath;
   if (isRequest(envelope)) headers[REQUEST_HEADER] = true;
-  return {
-    messageId: envelope.id,
-    contentType: envelope.contentType,
-    type: envelope.type,
-    correlationId: envelope.correlationId,
-    replyTo: envelope.replyTo,
-    timestamp: Math.floor(timestamp / 1000),
-    persistent: envelope.persistent,
-    priority: DEFAULT_PRIORITY,
-    expiration: undefined,
-    mandatory: false,
-    headers,
-  };
+  return headers;
 }
 
 /** `undefined` where only our own header, which consumers check, can say it. */
