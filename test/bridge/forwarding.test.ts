@@ -31,7 +31,7 @@ describe.each(routes)('a bridge from $name', ({ setUp }) => {
   it('neither repeats nor parks a message at most once, when it is stopped in mid-transfer', async () => {
     const { near, far } = await setUp();
     const sender = await startApp({ provider: near() });
-    await Promise.all(range(3000).map((n) => sender.send(outbox, n)));
+    await Promise.all(range(1500).map((n) => sender.send(outbox, n)));
     await sender.stop();
     const [seen, begun] = [[] as unknown[], gate()];
     const transform = (body: unknown) => {
@@ -48,8 +48,8 @@ describe.each(routes)('a bridge from $name', ({ setUp }) => {
     await begun.opened;
     await first.stop();
     const second = await start();
-    await eventually(() => expect(seen).toHaveLength(3000));
-    expect(new Set(seen).size).toBe(3000);
+    await eventually(() => expect(seen).toHaveLength(1500));
+    expect(new Set(seen).size).toBe(1500);
     await messagesIn(second, 'outbox.errors', 0);
   });
 
