@@ -4,9 +4,9 @@ import type { Clock, Timer } from '../../core/clock.js';
 import { BeanpostError } from '../../core/errors.js';
 import { describeError } from '../../core/failure.js';
 import { Fifo } from '../../core/fifo.js';
-import { ACCESS_REFUSED, inTime, NOT_FOUND, replyCode, watchChannel } from './connection.js';
+import { ACCESS_REFUSED, closeChannel, inTime, NOT_FOUND, replyCode, watchChannel } from './connection.js';
 import type { Routes } from './routes.js';
-import type { Parcel } from './shipment.js';
+import { Backlog, type Parcel } from './shipment.js';
 import type { Site } from './site.js';
 
 export interface LaneParts {
@@ -27,10 +27,12 @@ interface Slot {
 
 /** A queue refuses publishes while it elects a leader, which takes far less than these tries last. */
 const MOST_REFUSALS = 7;
+/** How long publishing pauses for the confirms of a channel that is to be replaced. */
+const RETIRING_PATIENCE = 500;
 
 /** One confirm channel, and the parcels that go through it, in order. It outlives channels and connections. */
 export class ConfirmLane {
-  private readonly waiting = new Fifo<Parcel>();
+  private readonly waiting = new Backlog();
   private unconfirmed = new Fifo<Slot>();
   private inFlight = 0;
   private channel: ConfirmChannel | undefined;
@@ -39,13 +41,17 @@ export class ConfirmLane {
   private readonly resting = new Map<Parcel, Timer>();
   /** How many parcels must go one at a time, to find the one over which the broker closed the channel. */
   private suspects = 0;
+  /** Set while the channel waits for its last confirms, to be replaced. */
+  private retiring: Timer | undefined;
 
   constructor(private readonly parts: LaneParts) {}
 
   add(parcel: Parcel): void {
     this.waiting.push(parcel);
     this.pump();
-    if (this.waiting.size > 0) parcel.shipment.watch(this.parts.clock, this.parts.obstacle);
+    if (this.waiting.size === 0) return;
+    parcel.shipment.watch(this.parts.clock, this.parts.obstacle);
+    if (!this.busy) for (const ended of this.waiting.sweep()) this.parts.finished(ended);
   }
 
   pump(): void {
@@ -61,7 +67,7 @@ export class ConfirmLane {
         continue;
       }
       const site = this.parts.site();
-      if (!site || site.connection.blocked || (this.suspects > 0 && this.inFlight > 0)) break;
+      if (!site || site.connection.blocked || this.retiring || (this.suspects > 0 && this.inFlight > 0)) break;
       const now = clock.now();
       if (!this.channel || !routes.isReady(outgoing, now)) {
         void this.prepare(parcel, site, now);
@@ -77,7 +83,7 @@ export class ConfirmLane {
     this.waiting.unshift([...this.resting.keys()]);
     this.resting.clear();
     this.takeBackUnconfirmed();
-    this.channel = undefined;
+    this.forgetChannel();
     for (const parcel of [...this.waiting]) parcel.shipment.giveUp(why);
     this.pump();
   }
@@ -150,25 +156,52 @@ export class ConfirmLane {
       parcel.shipment.confirm();
       this.parts.finished(parcel);
     }
+    if (this.retiring && this.inFlight === 0) this.dropChannel();
     if (this.waiting.size > 0) this.pump();
+  }
+
+  /** On 3.10, a channel that first used a queue while its leader was dead goes on refusing after the election. */
+  private retire(): void {
+    this.retiring ??= this.parts.clock.after(RETIRING_PATIENCE, () => {
+      this.retiring = undefined;
+      this.pump();
+    });
+  }
+
+  private dropChannel(): void {
+    const { channel } = this;
+    this.forgetChannel();
+    if (channel) void closeChannel(channel, this.parts.clock);
+  }
+
+  private forgetChannel(): void {
+    this.channel = undefined;
+    this.retiring?.cancel();
+    this.retiring = undefined;
   }
 
   private refused(parcel: Parcel): void {
     const why = `RabbitMQ refused it, so "${parcel.outgoing.to.name}" is full or has lost its majority`;
     if (parcel.outgoing.atMostOnce) parcel.shipment.giveUp(why);
+    this.retire();
     this.tryLater(parcel, why);
   }
 
   /** Somebody may have deleted what we declared, so it is declared once more. */
   private unroutable(parcel: Parcel, why: string): void {
-    if (parcel.refusals++ > 0) {
+    if (parcel.hasBounced) {
       const message = `The send to "${parcel.outgoing.to.name}" was not stored: ${why}.`;
       this.fail(parcel, new BeanpostError('UNKNOWN_DESTINATION', message));
       return;
     }
     this.parts.routes.forget();
     this.parts.site()?.topology.forget();
-    this.requeue([parcel]);
+    parcel.hasBounced = true;
+    // Behind those that came back before it, and ahead of those that have yet to leave.
+    const earlier: Parcel[] = [];
+    while (this.waiting.first?.hasBounced) earlier.push(this.waiting.shift() as Parcel);
+    this.waiting.unshift([...earlier, parcel]);
+    parcel.shipment.watch(this.parts.clock, this.parts.obstacle);
   }
 
   private tryLater(parcel: Parcel, why: string): void {
@@ -188,12 +221,14 @@ export class ConfirmLane {
 
   /** What was unconfirmed is published again, with the same ids. */
   private lost(error: Error | undefined, unpublished?: Parcel): void {
-    this.channel = undefined;
+    this.forgetChannel();
     if (unpublished) this.requeue([unpublished]);
-    const [only] = this.inFlight === 1 ? [...this.unconfirmed].flatMap((slot) => slot.parcel ?? []) : [];
-    if (error && only) {
-      this.unconfirmed = new Fifo();
-      this.blame(only, error);
+    const [only] = this.inFlight === 1 ? [...this.unconfirmed].filter((slot) => slot.parcel) : [];
+    if (error && only?.parcel) {
+      const { parcel } = only;
+      only.parcel = undefined; // Amqplib is about to fail its confirm, which must not count as a refusal.
+      this.inFlight = 0;
+      this.blame(parcel, error);
     } else if (error) this.suspects = this.inFlight;
     this.takeBackUnconfirmed();
     queueMicrotask(() => this.pump());

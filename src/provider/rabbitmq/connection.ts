@@ -9,7 +9,7 @@ import type { Address, Settings } from './options.js';
 
 /** A call about a queue whose node is down may never be answered. */
 export const CALL_LIMIT = 15_000;
-const CLOSE_LIMIT = 1_000;
+export const CLOSE_LIMIT = 1_000;
 
 /**
  * Two connections to one node, which live and end together. A broker that is short of memory or disk stops reading a
@@ -21,6 +21,7 @@ export class Connection implements Droppable {
   /** Why the broker is refusing publishes, while it is. */
   blocked: string | undefined;
   onUnblocked: (() => void) | undefined;
+  private readonly awaitingBlock = new Set<() => void>();
 
   private constructor(
     readonly publishing: ChannelModel,
@@ -55,6 +56,15 @@ export class Connection implements Droppable {
     return new Connection(publishing, consuming, address.name, environment);
   }
 
+  /** Waits for a publish only while the broker takes publishes. */
+  unlessBlocked(publishing: Promise<void>): Promise<void> {
+    return new Promise((resolve, reject) => {
+      this.awaitingBlock.add(resolve);
+      publishing.then(resolve, reject).finally(() => this.awaitingBlock.delete(resolve));
+      if (this.blocked !== undefined) resolve();
+    });
+  }
+
   /** Channels must be closed first, since closing a connection overtakes what they have buffered. */
   async close(): Promise<void> {
     const { clock } = this.environment;
@@ -77,6 +87,7 @@ export class Connection implements Droppable {
     this.blocked = reason;
     this.environment.notify?.({ type: reason === undefined ? 'unblocked' : 'blocked', subject: this.name, reason });
     if (reason === undefined) this.onUnblocked?.();
+    else for (const stopWaiting of this.awaitingBlock) stopWaiting();
   }
 }
 
@@ -95,13 +106,18 @@ async function connect(address: Address, settings: Settings, role: string, signa
       : amqp.credentials.plain(username ?? 'guest', password ?? 'guest'),
     clientProperties: { connection_name: `beanpost ${process.pid} ${role}` },
   };
-  const model = await amqp.connect(
-    { protocol, hostname, port, vhost, heartbeat: Math.ceil(heartbeat / 1000) },
-    options,
-  );
+  const model = await amqp
+    .connect({ protocol, hostname, port, vhost, heartbeat: Math.ceil(heartbeat / 1000) }, options)
+    .catch(explainRefusal);
   model.on('error', () => {}); // The close event that follows carries it.
   coalesceWrites(socketOf(model));
   return model;
+}
+
+/** Amqplib drops the reason that the broker gives at this step. */
+function explainRefusal(cause: unknown): never {
+  if (!(cause instanceof Error && cause.message.startsWith('Expected ConnectionOpenOk'))) throw cause;
+  throw new Error('there is no such virtual host, or the user may not use it', { cause });
 }
 
 /** Amqplib does not expose its socket, so a test pins this. */

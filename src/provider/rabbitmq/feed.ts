@@ -1,8 +1,8 @@
 import { backoffDelay, RECOVERY_BACKOFF } from '../../core/backoff.js';
-import type { Timer } from '../../core/clock.js';
+import { endsBy, type Timer } from '../../core/clock.js';
 import { describeError } from '../../core/failure.js';
 import type { Environment } from '../provider.js';
-import { inTime } from './connection.js';
+import { CLOSE_LIMIT, closeChannel, inTime, watchChannel } from './connection.js';
 import type { Handout } from './hold.js';
 import type { Site } from './site.js';
 import { Tap, type TapPlan } from './tap.js';
@@ -65,10 +65,11 @@ export class Feed {
   private async open(site: Site): Promise<void> {
     const { clock, gauge } = this.plan;
     const channel = await inTime(clock, site.connection.consuming.createChannel());
+    if (this.closed) return closeChannel(watchChannel(channel), clock);
     const tap = new Tap(channel, this.plan.queue(), { ...this.plan, onActivity: () => this.noteActivity() });
     this.tap = tap;
     try {
-      if (!this.closed) await tap.consume(gauge.size, this.priority);
+      await tap.consume(gauge.size, this.priority);
     } catch (error) {
       this.tap = undefined;
       await tap.close();
@@ -88,7 +89,8 @@ export class Feed {
     this.closed = true;
     for (const timer of [this.retry, this.measuring, this.ageing]) timer?.cancel();
     this.tap?.onDrained?.();
-    await this.work;
+    const { clock } = this.plan;
+    if (this.work) await endsBy(clock, clock.elapsed() + CLOSE_LIMIT, this.work);
     const { tap } = this;
     this.tap = undefined;
     await tap?.close();

@@ -22,6 +22,8 @@ export class Hold {
   older: Hold | undefined;
   newer: Hold | undefined;
   private readonly deliveriesOnArrival: number;
+  /** Otherwise the envelope has the time of its arrival, which differs for each delivery. */
+  private readonly isStamped: boolean;
 
   constructor(
     message: Message,
@@ -36,13 +38,15 @@ export class Hold {
     this.attempts = attempts;
     this.deliveries = deliveries;
     this.deliveriesOnArrival = deliveries;
+    this.isStamped = Number.isSafeInteger(message.properties.timestamp);
     this.interrupted = message.fields.redelivered;
   }
 
   /** The same for each delivery of this copy of the message, in any process. */
   get key(): string {
     const { id, payload, timestamp, replayCount } = this.envelope;
-    const identity = isMakeshiftId(id) ? hash('sha256', payload, 'base64') : `${id}\n${timestamp}`;
+    const name = isMakeshiftId(id) ? '' : id;
+    const identity = `${name}\n${name && this.isStamped ? timestamp : hash('sha256', payload, 'base64')}`;
     return hash('sha256', `${identity}\n${replayCount}\n${this.deliveriesOnArrival}`, 'base64').slice(0, 16);
   }
 }

@@ -1,11 +1,12 @@
 import type { Channel, GetMessage } from 'amqplib';
 import { z } from 'zod';
 import { JSON_TYPE } from '../../core/body/codec.js';
-import type { Timer } from '../../core/clock.js';
+import { endsBy, type Timer } from '../../core/clock.js';
 import { describeError } from '../../core/failure.js';
 import { randomId } from '../../core/ids.js';
 import { createEnvelope } from '../../core/message.js';
 import type { Environment, Outgoing } from '../provider.js';
+import { CLOSE_LIMIT } from './connection.js';
 import type { Hold } from './hold.js';
 import { notesQueue } from './layout.js';
 import type { Site } from './site.js';
@@ -60,7 +61,10 @@ export class Notes {
     this.queue = notesQueue(source);
   }
 
-  /** Resolves once the state of the holds is stored. */
+  /**
+   * Resolves once the state of the holds is stored, or the broker blocks publishers. Waiting for it then would stop the
+   * consuming that ends the block.
+   */
   write(holds: readonly Hold[]): Promise<void> {
     const remarks = holds.map((hold): Remark => {
       const { key, returns = -1, handout, due, envelope } = hold;
@@ -79,13 +83,14 @@ export class Notes {
     this.lastTime = Math.max(this.environment.clock.now(), this.lastTime + 1);
     const body = { payload: JSON.stringify({ time: this.lastTime, remarks }), contentType: JSON_TYPE };
     const envelope = createEnvelope(randomId(), this.lastTime, body, {});
-    return this.publish({
+    const publishing = this.publish({
       to: { kind: 'queue', name: this.queue },
       role: 'move',
       envelope,
       due: undefined,
       deduplicate: false,
     });
+    return this.site()?.connection.unlessBlocked(publishing) ?? publishing;
   }
 
   /** Gives redelivered messages the state that their last holders noted. It never rejects. */
@@ -110,8 +115,9 @@ export class Notes {
   }
 
   async close(): Promise<void> {
+    const { clock } = this.environment;
     this.tidying?.cancel();
-    if (this.spent.size > 0) await this.read();
+    if (this.spent.size > 0) await endsBy(clock, clock.elapsed() + CLOSE_LIMIT, this.read());
   }
 
   private apply(hold: Hold, key: string): void {

@@ -1,6 +1,5 @@
-import { Fifo } from '../../core/fifo.js';
 import { ConfirmLane, type LaneParts } from './confirm-lane.js';
-import type { Parcel, Shipment } from './shipment.js';
+import { Backlog, type Parcel, type Shipment } from './shipment.js';
 
 /** The pool of confirm channels. */
 export class Publisher {
@@ -9,7 +8,7 @@ export class Publisher {
    * A unit's messages are published one at a time. Otherwise one that is refused, or unconfirmed when the connection
    * drops, would be stored after those that followed it.
    */
-  private readonly units = new Map<string, Fifo<Parcel> | undefined>();
+  private readonly units = new Map<string, Backlog | undefined>();
   private unfinished = 0;
   private onIdle: (() => void) | undefined;
 
@@ -26,7 +25,8 @@ export class Publisher {
     for (const parcel of shipment.parcels) {
       const { unit } = parcel;
       if (unit !== undefined && this.units.has(unit)) {
-        const followers = this.units.get(unit) ?? new Fifo();
+        const followers = this.units.get(unit) ?? new Backlog();
+        this.unfinished -= followers.sweep().length;
         followers.push(parcel);
         this.units.set(unit, followers);
         shipment.watch(this.parts.clock, this.parts.obstacle);

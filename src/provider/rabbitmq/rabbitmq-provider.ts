@@ -33,10 +33,13 @@ class RabbitMqProvider implements Provider {
   };
   readonly identity: string;
   readonly admin: ProviderAdmin = new RabbitAdmin(() => this.client);
-  private opened: Client | undefined;
+  // These two hold the password and the key, so they are hidden from whatever prints the provider.
+  readonly #settings: Settings;
+  #opened: Client | undefined;
   private closing: Promise<void> | undefined;
 
-  constructor(private readonly settings: Settings) {
+  constructor(settings: Settings) {
+    this.#settings = settings;
     this.identity = settings.addresses
       .map(({ name }) => name)
       .sort()
@@ -44,12 +47,12 @@ class RabbitMqProvider implements Provider {
   }
 
   async open(environment: Environment): Promise<void> {
-    if (this.opened)
+    if (this.#opened)
       throw new BeanpostError('INVALID_OPTION', 'This provider is in use by another app. Give each its own.');
-    this.opened = new Client(this.settings, environment);
+    this.#opened = new Client(this.#settings, environment);
     this.closing = undefined;
     try {
-      await this.opened.reconnector.start();
+      await this.#opened.reconnector.start();
     } catch (error) {
       await this.close();
       throw error;
@@ -57,7 +60,7 @@ class RabbitMqProvider implements Provider {
   }
 
   health(): Health {
-    return this.opened?.health() ?? { connection: 'down', problems: ['not connected'] };
+    return this.#opened?.health() ?? { connection: 'down', problems: ['not connected'] };
   }
 
   async declare(specs: readonly Spec[]): Promise<void> {
@@ -86,14 +89,14 @@ class RabbitMqProvider implements Provider {
 
   close(): Promise<void> {
     this.closing ??= (async () => {
-      await this.opened?.close();
-      this.opened = undefined;
+      await this.#opened?.close();
+      this.#opened = undefined;
     })();
     return this.closing;
   }
 
   private get client(): Client {
-    if (this.opened) return this.opened;
+    if (this.#opened) return this.#opened;
     throw new BeanpostError('NOT_RUNNING', 'The provider is not open.');
   }
 }

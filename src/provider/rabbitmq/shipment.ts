@@ -1,5 +1,6 @@
 import type { Clock, Timer } from '../../core/clock.js';
 import { BeanpostError } from '../../core/errors.js';
+import { Fifo } from '../../core/fifo.js';
 import type { Outgoing } from '../provider.js';
 import type { History } from './wire.js';
 
@@ -9,6 +10,8 @@ export class Parcel {
   wasPublished = false;
   /** The broker found no queue for it. */
   returned = false;
+  /** Its destination has been declared again for it, which is done once. */
+  hasBounced = false;
   refusals = 0;
   /** Its unit of order, within its destination. */
   readonly unit: string | undefined;
@@ -23,6 +26,20 @@ export class Parcel {
   }
 }
 
+/** Parcels that wait their turn. */
+export class Backlog extends Fifo<Parcel> {
+  private sweepAt = 0;
+
+  /** Removes those that were given up, each time it has doubled. They would pile up behind one that has no deadline. */
+  sweep(): Parcel[] {
+    if (this.size < this.sweepAt) return [];
+    const ended = [...this].filter(({ shipment }) => shipment.hasEnded);
+    this.retain(({ shipment }) => !shipment.hasEnded);
+    this.sweepAt = this.size * 2;
+    return ended;
+  }
+}
+
 /** The messages of one commit. It ends when all are confirmed, or when one has failed; no more of it is then published. */
 export class Shipment {
   readonly parcels: Parcel[] = [];
@@ -33,6 +50,7 @@ export class Shipment {
   private reject!: (error: unknown) => void;
   private confirmed = 0;
   private timer: Timer | undefined;
+  private obstacle!: () => string;
 
   constructor(
     /** On the elapsed clock. Nothing is published after it. */
@@ -70,9 +88,10 @@ export class Shipment {
     this.end(error);
   }
 
-  /** Only a shipment that has to wait needs a timer. */
+  /** Only a shipment that has to wait needs a timer. Its error names the latest obstacle. */
   watch(clock: Clock, obstacle: () => string): void {
     if (this.deadline === undefined || this.hasEnded) return;
-    this.timer ??= clock.after(this.deadline - clock.elapsed(), () => this.giveUp(obstacle()));
+    this.obstacle = obstacle;
+    this.timer ??= clock.after(this.deadline - clock.elapsed(), () => this.giveUp(this.obstacle()));
   }
 }

@@ -10,7 +10,7 @@ import {
 import { BeanpostError } from '../../core/errors.js';
 import { describeError } from '../../core/failure.js';
 import type { Caller } from './caller.js';
-import { ACCESS_REFUSED, PRECONDITION_FAILED, replyCode } from './connection.js';
+import { ACCESS_REFUSED, NOT_FOUND, PRECONDITION_FAILED, replyCode } from './connection.js';
 import { declareLevel } from './delays.js';
 import {
   DISCARD,
@@ -106,6 +106,15 @@ export class Topology {
     await this.once(`due ${to.name}`, () => this.bind(to, DUE, to.name));
   }
 
+  /** If its queue has gone as well, that is for its consumer to put right. */
+  async bindSubscription(spec: SubscriptionSpec): Promise<void> {
+    try {
+      await this.bindToTopic(spec);
+    } catch (error) {
+      if (replyCode(error) !== NOT_FOUND) throw error;
+    }
+  }
+
   /** Deletes a non-durable queue, unless another process still consumes it. */
   async remove(spec: Spec, name: string): Promise<void> {
     // A quorum queue's count can lag behind our own leaving.
@@ -152,9 +161,13 @@ export class Topology {
   }
 
   private async subscribe(spec: SubscriptionSpec): Promise<void> {
-    const { name, topic } = spec;
-    await this.declare(topic);
+    await this.declare(spec.topic);
     await this.routeExpiry(spec); // Senders do not know the subscriptions, so they cannot do this when it is first needed.
+    await this.bindToTopic(spec);
+  }
+
+  private async bindToTopic(spec: SubscriptionSpec): Promise<void> {
+    const { name, topic } = spec;
     await this.caller.call(async (channel) => {
       const { exchange = topic.name, routingKey = isForeign(topic) ? '#' : '' } = topic.rabbitmq ?? {};
       await channel.bindQueue(name, exchange, routingKey);

@@ -1,0 +1,42 @@
+import { setImmediate } from 'node:timers/promises';
+import { setFlagsFromString } from 'node:v8';
+import { runInNewContext } from 'node:vm';
+import { expect, it } from 'vitest';
+import { systemClock } from '../../src/core/clock.js';
+import { createEnvelope } from '../../src/core/message.js';
+import { Publisher } from '../../src/provider/rabbitmq/publisher.js';
+import { Routes } from '../../src/provider/rabbitmq/routes.js';
+import { Shipment } from '../../src/provider/rabbitmq/shipment.js';
+
+async function collectGarbage() {
+  await setImmediate(); // A weak reference holds its target until the end of the turn.
+  setFlagsFromString('--expose-gc');
+  runInNewContext('gc')();
+}
+
+it.for([undefined, 'unit'])(
+  'lets go of sends that were given up behind one that still waits (unit: %s)',
+  async (unit) => {
+    const parts = { routes: new Routes(), clock: systemClock, site: () => undefined, obstacle: () => 'it is blocked' };
+    const publisher = new Publisher(1, parts);
+    const ship = () => {
+      const shipment = new Shipment(undefined, () => {});
+      const envelope = createEnvelope('id', 0, { payload: '', contentType: undefined }, { unitOfOrder: unit });
+      shipment.add({ to: { kind: 'queue', name: 'work' }, role: 'send', envelope, due: undefined, deduplicate: false });
+      shipment.ended.catch(() => {});
+      publisher.ship(shipment);
+      return shipment;
+    };
+    const head = ship();
+    const givenUp = Array.from({ length: 1000 }, () => {
+      const shipment = ship();
+      shipment.end('its time is up');
+      return new WeakRef(shipment);
+    });
+    await collectGarbage();
+    expect(givenUp.filter((each) => each.deref()).length).toBeLessThan(10);
+    publisher.close();
+    await expect(head.ended).rejects.toMatchObject({ code: 'NOT_SENT' });
+    await publisher.idle();
+  },
+);

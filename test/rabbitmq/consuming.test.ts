@@ -1,0 +1,118 @@
+import { type Message, queue, rabbitmq } from 'beanpost';
+import { expect, it } from 'vitest';
+import { drained, messagesIn, startApp } from '../support/apps.js';
+import { freshVhost } from '../support/rabbitmq.js';
+import { eventually, gate } from '../support/wait.js';
+import { bean, becomes, onEachBroker, plainChannel, proxiedVhost } from './support.js';
+
+const work = queue('work');
+/** A body is its unit's letter and a number. */
+const ordered = queue<string>('work', { unitOfOrder: (body) => body[0], rabbitmq: { partitions: 1 } });
+
+onEachBroker('a consumer', (broker) => {
+  it('never acknowledges past a message that is still being handled', async () => {
+    const { url, directUrl, proxy } = await proxiedVhost(broker);
+    const held = [3, 11];
+    const Bean = bean(work, { concurrency: 20 }, (body: number) => (held.includes(body) ? gate().opened : undefined));
+    const app = await startApp({ provider: url, beans: [Bean] });
+    await Promise.all(Array.from({ length: 20 }, (_, index) => app.send(work, index)));
+    await eventually(async () =>
+      expect(await app.admin.stats(work)).toMatchObject({ total: 20, current: 0, pending: 2 }),
+    );
+    await app.admin.stats(work); // Its round trip follows the last acknowledgement.
+    proxy.refuse();
+    await becomes(app, 'down');
+    const left = await messagesIn(await startApp({ provider: directUrl }), work, 2);
+    expect(left.map(({ body }) => body)).toEqual(held);
+  });
+
+  it('leaves a backlog to the others while it is slow', async () => {
+    const { url } = await freshVhost(broker);
+    const running = gate();
+    const Slow = bean(work, {}, () => {
+      running.open();
+      return gate().opened;
+    });
+    const app = await startApp({ provider: url, beans: [Slow] });
+    await Promise.all(Array.from({ length: 200 }, (_, index) => app.send(work, index)));
+    await running.opened;
+    let handled = 0;
+    await startApp({ provider: url, beans: [bean(work, {}, () => void handled++)] });
+    await eventually(() => expect(handled).toBeGreaterThanOrEqual(196));
+  });
+
+  it.for([
+    { kind: 'a plain', source: work, prefetched: ['b1'] },
+    { kind: 'an ordered', source: ordered, prefetched: ['b1', 'c1', 'd1'] },
+  ])(
+    'hands back what it prefetched from $kind queue unflagged, to run side by side',
+    async ({ source, prefetched }) => {
+      const { url } = await freshVhost(broker);
+      const release = gate();
+      const first = await startApp({ provider: url, beans: [bean(source, {}, () => release.opened)] });
+      for (const body of ['a1', ...prefetched]) await first.send(source, body);
+      const channel = await plainChannel(url);
+      const name = source === work ? 'work' : 'work.partition.0';
+      await eventually(async () => expect(await channel.checkQueue(name)).toMatchObject({ messageCount: 0 }));
+      const stopping = first.stop();
+      release.open();
+      await stopping;
+
+      const running: Message[] = [];
+      const Waiting = bean(source, { concurrency: 8 }, (_, { message }) => {
+        running.push(message);
+        return gate().opened;
+      });
+      const second = await startApp({ provider: url, beans: [Waiting] });
+      await second.send(source, 'z1');
+      const expected = [...prefetched, 'z1'].map((body) => ({ body, redelivered: false, deliveryCount: 1 }));
+      await eventually(() => expect(running).toMatchObject(expected));
+    },
+  );
+});
+
+onEachBroker('a unit of order', (broker) => {
+  it('waits for its failing head, retried in place, while other units flow', async () => {
+    const { url } = await freshVhost(broker);
+    const handled: string[] = [];
+    const redelivery = { attempts: 1000, delay: 50, maxDelay: 50 };
+    const Bean = bean(ordered, { concurrency: 4, redelivery }, (body: string, { message }) => {
+      if (body === 'a1' && (message.deliveryCount < 3 || !handled.includes('b2'))) throw new Error('not yet');
+      handled.push(body);
+    });
+    const app = await startApp({ provider: url, beans: [Bean] });
+    for (const body of ['a1', 'a2', 'a3', 'b1', 'b2']) await app.send(ordered, body);
+    await eventually(() => expect(handled).toEqual(['b1', 'b2', 'a1', 'a2', 'a3']));
+  });
+
+  it("keeps its order and its head's attempts when it is handed back before the broker's timeout", async () => {
+    const { url } = await freshVhost(broker);
+    const runs: string[] = [];
+    const options = { timeout: 200, concurrency: 4, redelivery: { attempts: 6, delay: 400, maxDelay: 400 } };
+    const Bean = bean(ordered, options, (body: string, { message }) => {
+      runs.push(`${body} run ${message.deliveryCount}`);
+      if (body === 'a1') throw new Error(`failure ${message.deliveryCount}`);
+    });
+    const app = await startApp({ provider: rabbitmq({ urls: url, consumerTimeout: '1s' }), beans: [Bean] });
+    for (const body of ['a1', 'a2', 'a3']) await app.send(ordered, body);
+    const parked = await messagesIn(app, 'work.errors', 1);
+    expect(parked).toMatchObject([{ body: 'a1', failure: { attempts: 6, firstError: { message: 'failure 1' } } }]);
+    await drained(app, ordered);
+    const expected = [...[1, 2, 3, 4, 5, 6].map((run) => `a1 run ${run}`), 'a2 run 1', 'a3 run 1'];
+    await eventually(() => expect(runs).toEqual(expected));
+    // Only a hand-back declares it.
+    expect(await (await plainChannel(url)).checkQueue('beanpost.notes.work')).toBeDefined();
+  });
+
+  it("goes on without a head whose wait cannot fit in the broker's timeout", async () => {
+    const { url } = await freshVhost(broker);
+    const runs: string[] = [];
+    const Bean = bean(ordered, { redelivery: { delay: '1h' } }, (body: string) => {
+      if (runs.push(body) === 1) throw new Error('not now');
+    });
+    const app = await startApp({ provider: url, beans: [Bean] });
+    for (const body of ['a1', 'a2']) await app.send(ordered, body);
+    expect(await messagesIn(app, 'work.errors', 1)).toMatchObject([{ body: 'a1', failure: { attempts: 1 } }]);
+    await eventually(() => expect(runs).toEqual(['a1', 'a2']));
+  });
+});
