@@ -48,9 +48,9 @@ describe.each(routes)('a bridge from $name', ({ setUp }) => {
     await begun.opened;
     await first.stop();
     const second = await start();
-    await eventually(() => expect(seen).toHaveLength(1500));
-    expect(new Set(seen).size).toBe(1500);
-    await messagesIn(second, 'outbox.errors', 0);
+    const parked = async () => (await second.admin.stats('outbox.errors')).current;
+    await eventually(async () => expect(seen.length + (await parked())).toBe(1500));
+    expect({ parked: await parked(), distinct: new Set(seen).size }).toEqual({ parked: 0, distinct: 1500 });
   });
 
   it('keeps the bytes, id, properties, correlation, priority and remaining life', async () => {
