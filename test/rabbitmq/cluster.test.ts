@@ -1,5 +1,5 @@
 import { queue } from 'beanpost';
-import { expect, it, onTestFinished } from 'vitest';
+import { expect, it, onTestFinished, vi } from 'vitest';
 import { startApp } from '../support/apps.js';
 import { startRabbitMq } from '../support/rabbitmq-node.js';
 import { eventually } from '../support/wait.js';
@@ -7,6 +7,7 @@ import { type Job, type JournalEntry, onEachBroker, workforce } from './support.
 
 const work = queue<Job>('work', { unitOfOrder: (job) => job.unit });
 const UNITS = Array.from({ length: 24 }, (_, index) => `unit ${index}`);
+const BATCH = 40;
 
 /** The messages that started before the one ahead of them in their unit had been handled. */
 function startedEarly(journal: JournalEntry[]) {
@@ -30,48 +31,32 @@ onEachBroker('a cluster of three nodes', (broker) => {
     const workers = [hire(), hire()];
     await Promise.all(workers.map((worker) => worker.reported('started')));
 
-    let sending = true;
-    onTestFinished(() => {
-      sending = false;
-    });
-    const sent = Promise.all(
-      UNITS.map(async (unit) => {
-        const names: string[] = [];
-        while (sending) {
-          const name = String(names.length);
-          await app.send(work, { unit, name });
-          names.push(name);
-        }
-        return names;
-      }),
-    );
-    const everyUnitAdvances = async () => {
-      const firstsOf = (unit: string, entries: JournalEntry[]) =>
-        new Set(entries.filter((entry) => entry.unit === unit && entry.event === 'end').map(({ name }) => name)).size;
-      const before = journal();
-      const advanced = () => {
-        const now = journal();
-        return UNITS.every((unit) => firstsOf(unit, now) >= firstsOf(unit, before) + 10);
-      };
-      await Promise.race([sent, expect.poll(advanced, { timeout: 60_000, interval: 200 }).toBe(true)]);
-    };
+    const names: string[] = [];
+    /** Sends the next messages of every unit, and calls `disaster` while they are being sent and handled. */
+    async function underLoad(disaster: () => Promise<unknown>) {
+      const batch = Array.from({ length: BATCH }, (_, index) => String(names.length + index));
+      const before = handled().length;
+      names.push(...batch);
+      const sending = UNITS.map(async (unit) => {
+        for (const name of batch) await app.send(work, { unit, name });
+      });
+      const busy = eventually(() => expect(handled().length).toBeGreaterThan(before + UNITS.length * 5));
+      await Promise.all([...sending, busy.then(disaster)]);
+    }
 
-    await everyUnitAdvances();
-    await cluster.nodes[0]?.kill();
+    await underLoad(async () => cluster.nodes[0]?.kill());
     await Promise.all(workers.map((worker) => worker.reported('disconnected')));
-    await everyUnitAdvances();
-    const busy = journal().at(-1)?.pid;
-    expect(await workers.find(({ pid }) => pid === busy)?.kill()).toBe('SIGKILL');
-    await everyUnitAdvances();
-    sending = false;
+    await underLoad(async () => {
+      const busy = journal().at(-1)?.pid;
+      expect(await workers.find(({ pid }) => pid === busy)?.kill()).toBe('SIGKILL');
+    });
 
-    const names = await sent;
-    expect(handled().length).toBeGreaterThanOrEqual(UNITS.length * 30);
-    await eventually(() => {
+    const allHandledInOrder = () => {
       const ends = journal().filter(({ event }) => event === 'end');
       const firsts = UNITS.map((unit) => [...new Set(ends.flatMap((end) => (end.unit === unit ? end.name : [])))]);
-      expect(firsts).toEqual(names);
-    });
+      expect(firsts).toEqual(UNITS.map(() => names));
+    };
+    await vi.waitFor(allHandledInOrder, { timeout: 90_000, interval: 200 });
     expect(startedEarly(journal())).toEqual([]);
     expect(await app.admin.stats('work.errors')).toMatchObject({ current: 0 });
   });

@@ -26,6 +26,27 @@ onEachBroker('a consumer', (broker) => {
     expect(left.map(({ body }) => body)).toEqual(held);
   });
 
+  it('works off an ordered backlog that a lost connection handed back', async () => {
+    const { url, directUrl, proxy } = await proxiedVhost(broker);
+    const source = queue<string>('work', { unitOfOrder: (body) => body[0] });
+    const bodies = Array.from({ length: 600 }, (_, index) => `${'abcdefghijkl'[index % 12]}${index}`);
+    const sender = await startApp({ provider: directUrl, destinations: [source] });
+    await Promise.all(bodies.map((body) => sender.send(source, body)));
+    const handled = new Set<string>();
+    const started = gate();
+    const handle = async (body: string) => {
+      await started.opened;
+      if (!handled.has(body) && handled.add(body).size === 50) proxy.cut();
+    };
+    const start = () => startApp({ provider: url, beans: [bean(source, { concurrency: 4 }, handle)] });
+    const workers = await Promise.all([start(), start()]);
+    started.open();
+    await eventually(() => expect(handled.size).toBe(bodies.length));
+    const byUnit = (a: string, b: string) => a.charCodeAt(0) - b.charCodeAt(0);
+    expect([...handled].sort(byUnit)).toEqual(bodies.sort(byUnit));
+    for (const worker of workers) await drained(worker, source);
+  });
+
   it('leaves a backlog to the others while it is slow', async () => {
     const { url } = await freshVhost(broker);
     const running = gate();

@@ -10,7 +10,7 @@ import { type RabbitCluster, startRabbitMq } from '../support/rabbitmq-node.js';
 import type { SharedBroker } from '../support/rabbitmq-setup.js';
 import { freePort } from '../support/servers.js';
 import { eventually, gate } from '../support/wait.js';
-import { bean, becomes, namesIn, onEachBroker, plainChannel, watchedApp, workforce } from './support.js';
+import { aborted, bean, becomes, namesIn, onEachBroker, plainChannel, watchedApp, workforce } from './support.js';
 
 const work = queue('work');
 
@@ -89,6 +89,23 @@ onEachBroker('a node of its own', (shared) => {
       { status: 'fulfilled' },
     ]);
     expect(new Set((await app.admin.browse(work)).messages.map(({ body }) => body))).toEqual(new Set(['a', 'b']));
+  });
+
+  it('closes the channel of a message held too long, which is reported and consumed again', async () => {
+    const setLimits = (timeout: number, tick: number) =>
+      node.ctl(
+        'eval',
+        `application:set_env([{rabbit, [{consumer_timeout, ${timeout}}, {channel_tick_interval, ${tick}}]}]).`,
+      );
+    await setLimits(1000, 200);
+    onTestFinished(async () => void (await setLimits(1_800_000, 60_000)));
+    const Bean = bean(work, {}, (_, { message, signal }) => (message.redelivered ? 'second' : aborted(signal)));
+    const { app, events } = await watchedApp({ provider: (await freshVhost(broker)).url, beans: [Bean] });
+    expect(await app.request(work, '')).toBe('second');
+    expect(events.slice(1)).toEqual([
+      { type: 'consumer-lost', subject: 'work', reason: expect.stringContaining('timed out') },
+      { type: 'consumer-restored', subject: 'work' },
+    ]);
   });
 
   describe('short of memory', () => {

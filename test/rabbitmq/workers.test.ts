@@ -49,6 +49,24 @@ onEachBroker('worker processes', (broker) => {
     expect(starts('head').map(({ redelivered }) => redelivered)).toEqual([false, true]);
   });
 
+  it('leave a live one its message, however long it takes', async () => {
+    const { url } = await freshVhost(broker);
+    const work = workQueue(false);
+    const app = await startApp({ provider: url, destinations: [work] });
+    const { hire, starts, handled } = workforce({ urls: url });
+    await app.send(work, { name: 'slow', act: 'hang' });
+    await app.send(work, { name: 'prefetched' });
+    const slow = hire();
+    await eventually(async () => expect(await app.admin.stats(work)).toMatchObject({ current: 0 }));
+    const doomed = hire();
+    await app.send(work, { name: 'orphan', act: 'hang' });
+    await eventually(() => expect(starts('orphan')).toMatchObject([{ pid: doomed.pid }]));
+    await doomed.kill();
+    hire();
+    await eventually(() => expect(handled()).toEqual(['orphan']));
+    expect(starts('slow')).toMatchObject([{ pid: slow.pid }]);
+  });
+
   it.for(KINDS)('park a message that kills them, and not its neighbours, on $kind queue', async ({ ordered }) => {
     const { url } = await freshVhost(broker);
     const work = workQueue(ordered);

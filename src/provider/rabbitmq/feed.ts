@@ -22,6 +22,8 @@ const MEASURE_EVERY = 25;
 /** A partition stands still while it waits for its handlers, so for a mere change of prefetch it does not wait long. */
 const RESIZE_PATIENCE = 100;
 const RESIZE_PAUSE = 2_000;
+/** The lull that a partition's own hand-back causes must not lead to the next. */
+const SHRINK_PAUSE = 10_000;
 
 /** Keeps one queue consumed: opens its channel again after a loss, sizes its prefetch, and hands back what grows old. */
 export class Feed {
@@ -38,6 +40,7 @@ export class Feed {
   private measuring: Timer | undefined;
   private ageing: Timer | undefined;
   private nextResize = 0;
+  private recycledAt = Number.NEGATIVE_INFINITY;
 
   constructor(private readonly plan: FeedPlan) {
     this.priority = plan.isPartition ? Math.floor(Math.random() * 2 ** 30) : undefined;
@@ -162,7 +165,8 @@ export class Feed {
       };
       const size = gauge.measure(now - since, load);
       if (gauge.isActive || size !== undefined) this.measureSoon();
-      if (size === undefined || this.work || now < this.nextResize) return;
+      if (size === undefined || this.work || tap.isChecking || now < this.nextResize) return;
+      if (isPartition && size < gauge.size && now < this.recycledAt + SHRINK_PAUSE) return;
       if (isPartition) this.perform(() => this.recycle(tap, size, RESIZE_PATIENCE));
       else this.perform(() => this.resize(tap, size));
     });
@@ -206,6 +210,7 @@ export class Feed {
         return;
       }
       gauge.size = size;
+      this.recycledAt = clock.elapsed();
       this.tap = undefined;
       await tap.close();
       const site = this.plan.site();

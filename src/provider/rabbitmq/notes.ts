@@ -1,4 +1,4 @@
-import type { Channel, GetMessage } from 'amqplib';
+import type { Channel, Message } from 'amqplib';
 import { z } from 'zod';
 import { JSON_TYPE } from '../../core/body/codec.js';
 import { endsBy, type Timer } from '../../core/clock.js';
@@ -6,7 +6,7 @@ import { describeError } from '../../core/failure.js';
 import { randomId } from '../../core/ids.js';
 import { createEnvelope } from '../../core/message.js';
 import type { Environment, Outgoing } from '../provider.js';
-import { CLOSE_LIMIT } from './connection.js';
+import { CLOSE_LIMIT, closeChannel, inTime, watchChannel } from './connection.js';
 import type { Hold } from './hold.js';
 import { notesQueue } from './layout.js';
 import type { Site } from './site.js';
@@ -31,7 +31,10 @@ type Remark = z.infer<typeof remarkSchema>;
 const NOTE_LIFE = 60_000;
 /** A recorded attempt has to last until its message runs again. */
 const RECORD_LIFE = 24 * 60 * 60 * 1000;
-const TIDY_DELAY = 200;
+const TIDY_DELAY = 1_000;
+/** How long a reading waits for notes that were counted, and that another worker may have taken since. */
+const READ_PATIENCE = 200;
+const MOST_READINGS = 5;
 const MOST_NOTES = 10_000;
 const MOST_REMARKS = 100_000;
 
@@ -44,8 +47,11 @@ export class Notes {
   private readonly queue: string;
   /** The latest for each message. */
   private readonly remarks = new Map<string, Remark & { readonly time: number }>();
-  /** The messages that were settled after an attempt was recorded, whose notes can go. */
-  private readonly spent = new Set<string>();
+  /** For each settled message, the time of its last note. They outlast a reading, which can miss notes. */
+  private readonly spent = new Map<string, number>();
+  private isUntidy = false;
+  /** Another worker had some of the notes during the last reading. */
+  private wasShared = false;
   private reading: Promise<void> | undefined;
   private nextReading: Promise<void> | undefined;
   private tidying: Timer | undefined;
@@ -97,7 +103,8 @@ export class Notes {
   async restore(holds: readonly Hold[]): Promise<void> {
     const keys = holds.map((hold) => hold.key);
     await this.read();
-    if (this.exists && keys.some((key) => !this.remarks.has(key))) {
+    for (let readings = 1; readings < (this.wasShared ? MOST_READINGS : 2); readings++) {
+      if (!this.exists || holds.every((hold, index) => this.isCurrent(hold, keys[index] as string))) break;
       // Another worker, given its share of the same messages, may have had the notes just then.
       await new Promise<void>((resolve) => this.environment.clock.after(10 + Math.random() * 40, resolve));
       await this.read();
@@ -107,7 +114,11 @@ export class Notes {
 
   /** The recorded attempt of a settled message no longer matters. */
   discard(hold: Hold): void {
-    this.spent.add(hold.key);
+    const { key } = hold;
+    this.spent.set(key, Math.max(this.remarks.get(key)?.time ?? 0, this.lastTime));
+    this.remarks.delete(key);
+    this.isUntidy = true;
+    if (this.spent.size > MOST_REMARKS) this.spent.delete(this.spent.keys().next().value as string);
     this.tidying ??= this.environment.clock.after(TIDY_DELAY, () => {
       this.tidying = undefined;
       void this.read();
@@ -117,7 +128,13 @@ export class Notes {
   async close(): Promise<void> {
     const { clock } = this.environment;
     this.tidying?.cancel();
-    if (this.spent.size > 0) await endsBy(clock, clock.elapsed() + CLOSE_LIMIT, this.read());
+    if (this.isUntidy) await endsBy(clock, clock.elapsed() + CLOSE_LIMIT, this.read());
+  }
+
+  /** Whether the note of its last holder is known. */
+  private isCurrent({ returns = 0 }: Hold, key: string): boolean {
+    const remark = this.remarks.get(key);
+    return remark !== undefined && remark.returns + 1 >= returns;
   }
 
   private apply(hold: Hold, key: string): void {
@@ -151,31 +168,46 @@ export class Notes {
     return this.reading;
   }
 
+  /** All at once, on a channel whose close puts back those that are kept. A `get` would cost a disk write for each. */
   private async sweep(): Promise<void> {
-    const caller = this.site()?.caller;
-    this.exists ||= (await caller?.checkQueue(this.queue)) !== undefined;
-    if (!caller || !this.exists) return;
-    const spent = new Set(this.spent);
-    this.spent.clear();
-    await caller.call(async (channel: Channel) => {
-      let kept: GetMessage | undefined;
-      for (let seen = 0; seen < MOST_NOTES; seen++) {
-        const message = await channel.get(this.queue);
-        if (!message) break;
-        if (this.absorb(message.content, spent)) kept = message;
-        else channel.ack(message);
-      }
-      if (kept) channel.nack(kept, true, true);
-    });
-    for (const key of spent) this.remarks.delete(key);
+    const { clock } = this.environment;
+    const site = this.site();
+    const found = await site?.caller.checkQueue(this.queue);
+    this.exists = found !== undefined;
+    this.isUntidy = false;
+    if (!site || !found) return;
+    this.wasShared = found.consumerCount > 0;
+    if (found.messageCount === 0) return;
+    const channel = watchChannel(await inTime(clock, site.connection.consuming.createChannel()));
+    try {
+      await inTime(clock, this.takeNotes(channel, Math.min(found.messageCount, MOST_NOTES)));
+    } finally {
+      await closeChannel(channel, clock);
+    }
     for (const key of this.remarks.keys()) {
       if (this.remarks.size <= MOST_REMARKS) break;
       this.remarks.delete(key);
     }
   }
 
+  private async takeNotes(channel: Channel, count: number): Promise<void> {
+    const { clock } = this.environment;
+    const messages: Message[] = [];
+    let onAll!: () => void;
+    const all = new Promise<void>((resolve) => {
+      onAll = resolve;
+    });
+    await channel.prefetch(MOST_NOTES);
+    const { consumerTag } = await channel.consume(this.queue, (message) => {
+      if (!message || messages.push(message) === count) onAll();
+    });
+    if (!(await endsBy(clock, clock.elapsed() + READ_PATIENCE, all))) this.wasShared = true;
+    for (const message of messages) if (!this.absorb(message.content)) channel.ack(message);
+    await channel.cancel(consumerTag); // Lets the acknowledgements reach the queue before the channel closes.
+  }
+
   /** Returns whether the note is worth keeping on the broker. */
-  private absorb(content: Buffer, spent: ReadonlySet<string>): boolean {
+  private absorb(content: Buffer): boolean {
     let note: z.infer<typeof noteSchema>;
     try {
       note = noteSchema.parse(JSON.parse(content.toString()));
@@ -185,10 +217,11 @@ export class Notes {
     const { time, remarks } = note;
     for (const remark of remarks) {
       const known = this.remarks.get(remark.key);
+      if (time <= (this.spent.get(remark.key) ?? 0)) continue;
       if (known && (known.returns - remark.returns || known.time - time) > 0) continue;
       this.remarks.set(remark.key, { ...remark, time });
     }
-    const live = remarks.filter(({ key }) => !spent.has(key) && this.remarks.get(key)?.time === time);
+    const live = remarks.filter(({ key }) => this.remarks.get(key)?.time === time);
     const life = live.some((remark) => remark.attempts > 0) ? RECORD_LIFE : NOTE_LIFE;
     return live.length > 0 && this.environment.clock.now() - time < life;
   }

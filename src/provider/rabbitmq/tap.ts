@@ -92,6 +92,11 @@ export class Tap implements Holder {
     return true;
   }
 
+  /** Its messages wait for their notes, so its rate says nothing of its handlers. */
+  get isChecking(): boolean {
+    return this.checking !== undefined;
+  }
+
   next(): Handout | undefined {
     const hold = this.state === 'open' ? this.lineup.take() : undefined;
     if (!hold) return undefined;
