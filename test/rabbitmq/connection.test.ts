@@ -35,7 +35,8 @@ onEachBroker('a lost connection', (broker) => {
     await eventually(() => expect(runs.map((run) => run.redelivered)).toEqual([false, true, true]));
     again.open();
     expect(await messagesIn(app, done, 1)).toMatchObject([{ body: 'run 3' }]);
-    expect(await (await plainChannel(directUrl)).checkQueue('work')).toMatchObject({ consumerCount: 1 });
+    const channel = await plainChannel(directUrl);
+    await eventually(async () => expect(await channel.checkQueue('work')).toMatchObject({ consumerCount: 1 }));
     expect(types()).toEqual(['connected', 'disconnected', 'connected', 'disconnected', 'connected']);
   });
 

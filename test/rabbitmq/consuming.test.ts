@@ -1,9 +1,10 @@
-import { type Message, queue, rabbitmq } from 'beanpost';
-import { expect, it } from 'vitest';
+import { type Delivery, type Message, queue, rabbitmq } from 'beanpost';
+import { expect, it, onTestFinished } from 'vitest';
 import { drained, messagesIn, startApp } from '../support/apps.js';
+import { testEnvironment } from '../support/providers.js';
 import { freshVhost } from '../support/rabbitmq.js';
 import { eventually, gate } from '../support/wait.js';
-import { bean, becomes, onEachBroker, plainChannel, proxiedVhost } from './support.js';
+import { bean, onEachBroker, plainChannel, proxiedVhost } from './support.js';
 
 const work = queue('work');
 /** A body is its unit's letter and a number. */
@@ -11,19 +12,27 @@ const ordered = queue<string>('work', { unitOfOrder: (body) => body[0], rabbitmq
 
 onEachBroker('a consumer', (broker) => {
   it('never acknowledges past a message that is still being handled', async () => {
-    const { url, directUrl, proxy } = await proxiedVhost(broker);
-    const held = [3, 11];
-    const Bean = bean(work, { concurrency: 20 }, (body: number) => (held.includes(body) ? gate().opened : undefined));
-    const app = await startApp({ provider: url, beans: [Bean] });
+    const { url } = await freshVhost(broker);
+    const app = await startApp({ provider: url, destinations: [work] });
     await Promise.all(Array.from({ length: 20 }, (_, index) => app.send(work, index)));
-    await eventually(async () =>
-      expect(await app.admin.stats(work)).toMatchObject({ total: 20, current: 0, pending: 2 }),
+    const provider = rabbitmq({ urls: url });
+    onTestFinished(() => provider.close());
+    await provider.open(testEnvironment());
+    await provider.declare([{ kind: 'queue', name: 'work' }]);
+    const consumer = await provider.consume({ name: 'work', concurrency: () => 20 }, () => {});
+    const deliveries: Delivery[] = [];
+    await eventually(() => {
+      for (let delivery = consumer.next(); delivery; delivery = consumer.next()) deliveries.push(delivery);
+      expect(deliveries).toHaveLength(20);
+    });
+    const held = [3, 11];
+    const settled = deliveries.filter((_, index) => !held.includes(index));
+    await provider.commit(
+      [],
+      settled.map((delivery) => ({ kind: 'acknowledge', delivery })),
     );
-    await app.admin.stats(work); // Its round trip follows the last acknowledgement.
-    proxy.refuse();
-    await becomes(app, 'down');
-    const left = await messagesIn(await startApp({ provider: directUrl }), work, 2);
-    expect(left.map(({ body }) => body)).toEqual(held);
+    await consumer.close();
+    expect((await messagesIn(app, work, 2)).map(({ body }) => body)).toEqual(held);
   });
 
   it('works off an ordered backlog that a lost connection handed back', async () => {

@@ -179,6 +179,8 @@ onEachBroker('a node of its own', (shared) => {
     await failing;
     const replyQueues = (await namesIn(broker, vhost, 'queues')).filter((name) => name.startsWith('beanpost.temp'));
     expect(replyQueues).toHaveLength(1);
-    expect(await (await plainChannel(url)).checkQueue('work')).toMatchObject({ consumerCount: 1 });
+    const channel = await plainChannel(url);
+    // A change of prefetch replaces the consumer, so for a moment the count may differ.
+    await eventually(async () => expect(await channel.checkQueue('work')).toMatchObject({ consumerCount: 1 }));
   });
 });
