@@ -1,3 +1,4 @@
+import { inspect } from 'node:util';
 import { Container } from 'inversify';
 import { Admin } from '../admin/admin.js';
 import type { BeanEntry } from '../container/bean-definition.js';
@@ -80,6 +81,15 @@ export class App extends Producer {
   /** Takes effect at once. Lowering it interrupts no handler. */
   setConcurrency(bean: BeanClass, concurrency: number): void {
     this.running.container.setConcurrency(bean, concurrency);
+  }
+
+  /** Its options can hold a password, so printing or logging an app shows only its health. */
+  toJSON(): AppHealth {
+    return this.health();
+  }
+
+  [inspect.custom](): string {
+    return `App ${inspect(this.health())}`;
   }
 
   protected get messaging(): Messaging {

@@ -1,11 +1,13 @@
 import { backoffDelay, RECOVERY_BACKOFF } from '../core/backoff.js';
-import type { Timer } from '../core/clock.js';
+import { endsBy, type Timer } from '../core/clock.js';
 import type { Spec } from '../core/destination-spec.js';
 import { detached } from '../core/detached.js';
 import { BeanpostError } from '../core/errors.js';
 import type { ProviderChoice } from '../core/provider-choice.js';
 import type { Environment, Outgoing, Provider } from '../provider/provider.js';
 import { type PoolSettings, ProducerPool } from './producer-pool.js';
+
+const LAST_ANSWERS = 3_000;
 
 /** An app's use of one provider. Each has its own producers, so one that is down holds up no other. */
 export class Link {
@@ -52,13 +54,21 @@ export class Link {
   /** A provider that would not open has cleaned up after itself, and may be another app's. */
   async close(): Promise<void> {
     this.closed = true;
-    this.pool.close();
     this.reopening?.cancel();
-    if (!this.opening) return;
-    const wasOpen = this.isOpen;
+    const { clock } = this.environment;
+    const closing = this.closeProvider();
+    // The provider answers first if it can, since only it knows which sends never left.
+    await endsBy(clock, clock.elapsed() + LAST_ANSWERS, closing);
+    this.pool.close();
+    await closing;
+  }
+
+  private async closeProvider(): Promise<void> {
+    const { opening, isOpen } = this;
+    if (!opening) return;
     await this.provider.close(); // This also cuts short an opening that is under way.
-    if (!wasOpen)
-      await this.opening?.then(
+    if (!isOpen)
+      await opening.then(
         () => this.provider.close(),
         () => {},
       );
@@ -66,6 +76,10 @@ export class Link {
 
   /** A provider that only some destination names is opened by the first send to it. */
   private send(sends: readonly Outgoing[], deadline: number): Promise<void> {
+    if (this.closed)
+      return Promise.reject(
+        new BeanpostError('NOT_SENT', 'Not sent: the app stopped first. It is safe to send again.'),
+      );
     this.isEssential = true;
     if (this.isOpen && !this.prepare && this.awaitingOpen === 0) return this.provider.commit(sends, [], deadline);
     this.awaitingOpen++;

@@ -159,9 +159,7 @@ onEachBroker('a lost connection', (broker) => {
       worker.tell('send');
       worker.tell('stop');
       expect(await worker.ended).toBe('0');
-      expect(worker.reports).toEqual(
-        expect.arrayContaining(['stopped', expect.stringMatching(/NOT_SENT|OUTCOME_UNKNOWN/)]),
-      );
+      expect(worker.reports).toEqual(expect.arrayContaining(['stopped', expect.stringMatching(/NOT_SENT/)]));
       expect(worker.reports).not.toContain('gave up waiting for providers');
     },
   );

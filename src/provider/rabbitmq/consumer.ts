@@ -18,8 +18,8 @@ export interface ConsumerParts {
 }
 
 /** A partition has one consumer, so its prefetch starves nobody; but a change costs it a new channel. */
-const PARTITION_PREFETCH = { least: 32, slack: 3 };
-const SHARED_PREFETCH = { least: 2, slack: 1.5 };
+const PARTITION_PREFETCH = { least: 32, most: 512, slack: 3 };
+const SHARED_PREFETCH = { least: 2, most: 2048, slack: 1.5 };
 /** Replies are taken as they come. */
 const REPLY_PREFETCH = 1024;
 
@@ -58,7 +58,6 @@ export class RabbitConsumer implements Consumer {
     this.notes = notes;
     this.feeds = Array.from({ length: partitionsOf(spec) + 1 }, (_, index) => {
       const isPartition = index > 0;
-      const { least, slack } = isPartition ? PARTITION_PREFETCH : SHARED_PREFETCH;
       return new Feed({
         source: spec.name,
         isPartition,
@@ -66,7 +65,7 @@ export class RabbitConsumer implements Consumer {
         longestRetry: isPartition || !isDurable(spec) ? longestHold : undefined,
         longestHold,
         notes,
-        gauge: new PrefetchGauge(least, slack, concurrency()),
+        gauge: new PrefetchGauge(isPartition ? PARTITION_PREFETCH : SHARED_PREFETCH, concurrency()),
         clock: environment.clock,
         environment,
         queue: () => (isPartition ? partitionQueue(spec.name, index - 1) : routes.nameOnBroker(spec.name)),

@@ -28,8 +28,8 @@ export interface TapPlan {
 /** How long closing waits for commits that are under way, and for its note. */
 const CLOSE_STEP = 1_000;
 
-const QUIET = 30;
-const LULL_LIMIT = 100;
+const QUIET = 10;
+const RESIZE_LULL = 200;
 
 /** One channel that consumes one queue, from its opening to its close. */
 export class Tap implements Holder {
@@ -83,7 +83,7 @@ export class Tap implements Holder {
   async resize(prefetch: number): Promise<boolean> {
     try {
       this.holds.withhold();
-      if (!(await this.awaitLull()) || this.state !== 'open') return false;
+      if (!(await inTime(this.plan.clock, this.awaitLull(RESIZE_LULL))) || this.state !== 'open') return false;
       await inTime(this.plan.clock, this.stopDeliveries(false));
     } finally {
       this.holds.flush();
@@ -155,10 +155,10 @@ export class Tap implements Holder {
     const commits = [...this.holds].flatMap((hold) => hold.handout?.shipment?.ended ?? []);
     await endsBy(clock, deadline, Promise.allSettled(commits));
     this.holds.flush();
-    await this.awaitLull();
-    await briefly(this.stopDeliveries(isPartition).then(() => this.checking));
+    const stopping = this.awaitLull(CLOSE_STEP / 2).then(() => this.stopDeliveries(isPartition));
+    await briefly(stopping.then(() => this.checking));
     if (notes && this.holds.size > 0 && this.state === 'closing')
-      await endsBy(clock, deadline + CLOSE_STEP, notes.write([...this.holds]));
+      await endsBy(clock, clock.elapsed() + CLOSE_STEP, notes.write([...this.holds]));
     this.holds.flush();
     await closeChannel(this.channel, clock);
     this.abandon();
@@ -177,16 +177,24 @@ export class Tap implements Holder {
   }
 
   /**
-   * Resolves to whether nothing is on its way: the window is full, or has been quiet. What is on its way at a cancel goes
-   * back to the queue, out of order and flagged as redelivered.
+   * Resolves to whether nothing is on its way: the window is full, or the queue is empty and quiet. What is on its way at
+   * a cancel goes back to the queue, out of order and flagged as redelivered.
    */
-  private async awaitLull(): Promise<boolean> {
-    const { holds, window } = this;
-    const { clock } = this.plan;
-    const start = clock.elapsed();
-    for (let now = start; now - start < LULL_LIMIT && this.state !== 'closed'; now = clock.elapsed()) {
-      if (holds.outstandingAfter(window.afterTag) >= window.size) return true;
-      if (now - holds.lastTraffic > QUIET) return true;
+  private async awaitLull(limit: number): Promise<boolean> {
+    const { holds, window, channel } = this;
+    const { clock, isPartition } = this.plan;
+    const deadline = clock.elapsed() + limit;
+    // The second answer comes behind whatever the queue had sent before the first.
+    for (let calmAnswers = 0; clock.elapsed() < deadline && this.state !== 'closed'; ) {
+      if (calmAnswers === 2 || holds.outstandingAfter(window.afterTag) >= window.size) return true;
+      const { lastTraffic } = holds;
+      if (clock.elapsed() - lastTraffic > QUIET) {
+        const { messageCount } = await channel.checkQueue(this.queue);
+        // A partition's backlog may be another consumer's.
+        const isCalm = holds.lastTraffic === lastTraffic && (messageCount === 0 || isPartition);
+        calmAnswers = isCalm ? calmAnswers + 1 : 0;
+        if (isCalm) continue;
+      }
       await new Promise<void>((resolve) => clock.after(1, resolve));
     }
     return false;

@@ -12,6 +12,8 @@ import { EXPIRY, withoutPartition } from './layout.js';
 /* Plain AMQP: the body as it is, the standard properties, and the user's properties as flat headers. */
 
 export const REQUEST_HEADER = 'beanpost-request';
+/** A property that counts the headers for which there was no room. */
+const LEFT_OUT = 'x-headers-left-out';
 /** The broker takes no longer time to live. */
 const LONGEST_TTL = 315_360_000_000;
 
@@ -155,17 +157,20 @@ function contentTypeOf({ contentType, contentEncoding }: Message['properties']):
   return text(`${type}; charset=${contentEncoding}`) ?? type;
 }
 
-/** A header that is no property value becomes text. Those past the limits on properties are left out. */
+/** A header that is no property value becomes text. Those past the limits on properties are left out, and counted. */
 function propertiesOf(headers: Record<string, unknown>): Record<string, PropertyValue> | undefined {
   let properties: Record<string, PropertyValue> | undefined;
   let room: number = LIMITS.propertiesSize;
   for (const name in headers) {
     if (isReservedProperty(name) || !isHeaderText(name)) continue;
     const value = propertyValue(headers[name]);
-    if (value === undefined || propertySize(name, value) > room) continue;
-    room -= propertySize(name, value);
+    if (value === undefined) continue;
     properties ??= {};
-    properties[name] = value;
+    if (propertySize(name, value) > room) properties[LEFT_OUT] = Number(properties[LEFT_OUT] ?? 0) + 1;
+    else {
+      room -= propertySize(name, value);
+      properties[name] = value;
+    }
   }
   return properties;
 }

@@ -11,6 +11,7 @@ import { FakeClock } from './fake-clock.js';
 /** Passes every call to a real store, and lets a test count, watch or refuse them. */
 export class WatchedStore implements Store {
   readonly durable = true;
+  readonly identity = 'watched';
   readonly underWay = new Set<Promise<unknown>>();
   calls = 0;
   writes = 0;
