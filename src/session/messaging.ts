@@ -1,7 +1,7 @@
 import { formatDuration } from '../core/duration.js';
 import { BeanpostError, handled } from '../core/errors.js';
 import { describeError } from '../core/failure.js';
-import { randomId } from '../core/ids.js';
+import { timedId } from '../core/ids.js';
 import { invalidOption, parseOptions } from '../core/options.js';
 import type { Environment } from '../provider/provider.js';
 import { findScope, Scope } from '../transaction/scope.js';
@@ -46,8 +46,9 @@ export class Messaging {
       const transaction = options.outsideTransaction ? undefined : scope?.transaction;
       const body = definition.body.encode(input, options.replyTo !== undefined);
       const work = options.outsideTransaction || scope?.root.hasEnded ? undefined : scope?.root;
-      const id = options.id ?? work?.nextId(definition.name) ?? randomId();
-      const outgoing = composeSend(definition, body, options, id, this.environment.clock.now());
+      const now = this.environment.clock.now();
+      const id = options.id ?? work?.nextId(definition.name) ?? timedId(now);
+      const outgoing = composeSend(definition, body, options, id, now);
       if (transaction) {
         transaction.add(link.provider, outgoing, weightOf(body));
         return Promise.resolve(id);

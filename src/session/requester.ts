@@ -3,7 +3,7 @@ import type { Timer } from '../core/clock.js';
 import { formatDuration } from '../core/duration.js';
 import { BeanpostError, BusinessError } from '../core/errors.js';
 import type { Failure } from '../core/failure.js';
-import { randomId } from '../core/ids.js';
+import { timedId } from '../core/ids.js';
 import type { Envelope } from '../core/message.js';
 import type { Environment } from '../provider/provider.js';
 import type { Scope } from '../transaction/scope.js';
@@ -66,10 +66,11 @@ export class Requester {
     signal?.throwIfAborted();
     const body = destination.body.encode(input, true);
     const replyQueue = this.replyQueueOn(link);
-    const correlationId = randomId();
+    const now = clock.now();
+    const correlationId = timedId(now);
     const { id = correlationId, properties, type, priority, persistent, unitOfOrder } = options;
     const headers = { properties, type, priority, persistent, unitOfOrder, correlationId, timeToLive: timeout };
-    const outgoing = composeSend(destination, body, headers, id, clock.now(), replyQueue.name);
+    const outgoing = composeSend(destination, body, headers, id, now, replyQueue.name);
     return new Promise((resolve, reject) => {
       const timer = clock.after(timeout, () => this.timeOut(call));
       const answers = { replies: [], failures: [] };

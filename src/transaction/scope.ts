@@ -1,7 +1,6 @@
 import { AsyncLocalStorage } from 'node:async_hooks';
 import type { Logger } from 'pino';
 import { BeanpostError, handled } from '../core/errors.js';
-import { randomId } from '../core/ids.js';
 import type { Transaction } from './transaction.js';
 
 const storage = new AsyncLocalStorage<Scope>();
@@ -73,9 +72,9 @@ export class Scope {
     return this.joinedSignal;
   }
 
-  /** The id for a send that names none. */
-  nextId(_target: string): string {
-    return randomId();
+  /** The id for a send that names none, if this work decides it. */
+  nextId(_target: string): string | undefined {
+    return undefined;
   }
 
   isWithin(other: Scope): boolean {

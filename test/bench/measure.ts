@@ -19,8 +19,8 @@ async function run(count: number) {
 // The first runs warm the code up, and find how many messages this subject needs to fill the time.
 let count = 500;
 let warmUp = await run(count);
-while (warmUp.seconds < 0.25) {
-  count *= 4;
+while (warmUp.seconds < 0.7) {
+  count = Math.ceil(count * Math.min(1 / warmUp.seconds, 8));
   warmUp = await run(count);
 }
 count = Math.ceil((count / warmUp.seconds) * Number(seconds));

@@ -1,3 +1,4 @@
+import { timedId } from '../../src/core/ids.js';
 import { type Envelope, payloadBytes } from '../../src/core/message.js';
 import { envelopeOf } from './rig.js';
 
@@ -32,6 +33,8 @@ export const samples: readonly Envelope[] = [
     firstError: error,
     failure: { reason: 'error', origin: 'a.b', attempts: 4, timestamp: 1_712_345_678_999, error, firstError: error },
   }),
+  envelopeOf(timedId(1_712_345_678_901), { timestamp: 1_712_345_678_901 }),
+  envelopeOf(timedId(1_712_345_678_902), { timestamp: 1_712_345_678_000 }),
   envelopeOf('bare JSON', { payload: 'null', contentType: 'application/json' }),
   envelopeOf('replayed JSON', { payload: '1', contentType: 'application/json', replayCount: 1 }),
   envelopeOf('no content type', { contentType: undefined, priority: 0 }),

@@ -172,7 +172,8 @@ export class Routes {
     if (ticks > 0) return { exchange: enterDelay(ticks, options), routingKey: spec.name, options };
     if (!isForeign(spec) || isRequest(envelope)) options.expiration = timeToLive(envelope, now);
     options.mandatory = spec.kind !== 'topic';
-    return { ...this.addressOf(spec, envelope, role), options };
+    const { exchange, routingKey } = this.addressOf(spec, envelope, role);
+    return { exchange, routingKey, options };
   }
 
   private addressOf(spec: Spec, { unitOfOrder }: Envelope, role: Outgoing['role']): Omit<Publication, 'options'> {

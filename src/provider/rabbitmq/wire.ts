@@ -1,7 +1,7 @@
 import type { Message, Options } from 'amqplib';
 import { isPlainObject } from '../../core/body/json.js';
 import { describeError, type ErrorDetails, type Failure } from '../../core/failure.js';
-import { makeshiftId } from '../../core/ids.js';
+import { makeshiftId, timeInId } from '../../core/ids.js';
 import { LIMITS } from '../../core/limits.js';
 import { createEnvelope, DEFAULT_PRIORITY, type Envelope } from '../../core/message.js';
 import { isHeaderText } from '../../core/options.js';
@@ -63,7 +63,9 @@ function sharedIfEqual(headers: Record<string, unknown>): Record<string, unknown
 
 function headersOf(envelope: Envelope, history: History | undefined): Record<string, unknown> {
   const { properties, timestamp, expiration, unitOfOrder, replayCount, firstError, failure, via, replyPath } = envelope;
-  const headers: Record<string, unknown> = { 'beanpost-timestamp': timestamp };
+  const headers: Record<string, unknown> = {};
+  // AMQP's timestamp is in seconds. Any header slows the broker, so this one is left out where the id says the same.
+  if (timeInId(envelope.id) !== timestamp) headers['beanpost-timestamp'] = timestamp;
   for (const name in properties) {
     const value = properties[name];
     // Amqplib would try to write a huge whole number as a 64-bit integer.
@@ -94,13 +96,13 @@ export function timeToLive({ expiration }: Envelope, now: number): number | unde
 export function toEnvelope(message: Message, now: number): Envelope {
   const { properties } = message;
   const headers: Record<string, unknown> = properties.headers ?? {};
-  const seconds = count(properties.timestamp);
-  const timestamp = count(headers['beanpost-timestamp']) ?? (seconds === undefined ? now : toMilliseconds(seconds));
+  const id = text(properties.messageId) ?? makeshiftId();
+  const timestamp = count(headers['beanpost-timestamp']) ?? timestampOf(id, count(properties.timestamp)) ?? now;
   const firstError = errorOf(jsonOf(headers['beanpost-first-error']));
   const expired = message.fields.exchange === EXPIRY;
   const life = properties.expiration === undefined ? undefined : count(Number(properties.expiration));
   const body = { payload: message.content, contentType: contentTypeOf(properties) };
-  return createEnvelope(text(properties.messageId) ?? makeshiftId(), timestamp, body, {
+  return createEnvelope(id, timestamp, body, {
     properties: propertiesOf(headers),
     type: text(properties.type),
     correlationId: text(properties.correlationId),
@@ -145,8 +147,10 @@ function textList(value: unknown): string[] | undefined {
 }
 
 /** The standard says seconds, but many senders write milliseconds. */
-function toMilliseconds(time: number): number {
-  return time < 1e11 ? time * 1000 : time;
+function timestampOf(id: string, stamp: number | undefined): number | undefined {
+  if (stamp === undefined || stamp >= 1e11) return stamp;
+  const exact = timeInId(id);
+  return exact !== undefined && Math.floor(exact / 1000) === stamp ? exact : stamp * 1000;
 }
 
 /** Spring and Celery put the charset in `contentEncoding`. */
