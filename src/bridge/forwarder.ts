@@ -34,6 +34,7 @@ export class Forwarder {
   /** Why the target last refused a message, until it takes one or none is waiting. */
   fault: string | undefined;
   private readonly slice: TimeSlice;
+  private readonly lastOfUnit = new Map<string, Promise<void>>();
   private consumer: Consumer | undefined;
   private inFlight = 0;
   private bytes = 0;
@@ -154,7 +155,22 @@ export class Forwarder {
     }
   }
 
-  private async send(outgoing: Outgoing): Promise<void> {
+  /** A unit's messages go one at a time, even if the source has no units, and none goes after one that failed. */
+  private send(outgoing: Outgoing): Promise<void> {
+    const unit = outgoing.envelope.unitOfOrder;
+    if (unit === undefined) return this.commit(outgoing);
+    const commit = (): Promise<void> => this.commit(outgoing);
+    // A message that can never be sent is parked, which frees its unit.
+    const afterFailure = (error: unknown): Promise<void> =>
+      reasonOf(error) === 'invalid' ? commit() : Promise.reject(error);
+    const sending = (this.lastOfUnit.get(unit)?.then(commit, afterFailure) ?? commit()).finally(() => {
+      if (this.lastOfUnit.get(unit) === sending) this.lastOfUnit.delete(unit);
+    });
+    this.lastOfUnit.set(unit, sending);
+    return sending;
+  }
+
+  private async commit(outgoing: Outgoing): Promise<void> {
     const { to, clock } = this.flow;
     await to.commit([outgoing], [], clock.elapsed() + SEND_LIMIT);
     this.forwarded++;

@@ -108,14 +108,17 @@ export class RunningBridge {
     const { from, to, source, guarantee } = this.definition;
     await this.prepare(this.from);
     await this.prepare(this.to);
+    // A consumer that failed to start has taken a non-durable subscription with it.
+    if (this.outward) await this.from.declare([source]);
+    const [here, there] = await Promise.all([this.from.provider.identify(), this.to.provider.identify()]);
     const marks = {
-      from: markOf(this.from.provider.identity, from.destination.name),
-      to: markOf(this.to.provider.identity, to.destination.name),
+      from: markOf(here, from.destination.name),
+      to: markOf(there, to.destination.name),
     };
     // Durable where the requests are, so that their replies also outlive this process.
     const durable = this.from.provider.capabilities.durable;
     // The same in every run, and apart from that of any other bridge, which would not know the callers.
-    const mark = markOf(this.from.provider.identity, `${displayName(source)}\n${to.destination.name}`);
+    const mark = markOf(here, `${displayName(source)}\n${to.destination.name}`);
     const returnQueue: DestinationSpec = {
       kind: 'queue',
       name: durable ? `beanpost.replies.${mark}` : temporaryName(),

@@ -2,7 +2,7 @@ import type { z } from 'zod';
 import { hasMethods, valueThat } from './options.js';
 
 /** A provider's URL, a list of URLs of one cluster, or a `Provider`. Within an app, equal URLs are one provider. */
-export type ProviderChoice = string | readonly string[] | { readonly identity: string };
+export type ProviderChoice = string | readonly string[] | { identify(): Promise<string> };
 
 export const providerOption: z.ZodType<ProviderChoice> = valueThat(
   (value) =>

@@ -42,6 +42,11 @@ export function hasWaitingCaller(envelope: Envelope): boolean {
   return isRequest(envelope) || (envelope.replyPath?.[0] ?? envelope.replyTo)?.startsWith('amq.') === true;
 }
 
+/** A reply address that lasts only as long as its caller. */
+export function isCallersAddress(name: string): boolean {
+  return isTemporaryName(name) || name.startsWith('amq.');
+}
+
 export const EXPIRED_ERROR: ErrorDetails = {
   name: 'Expired',
   message: 'the time to live ran out before the message was handled',

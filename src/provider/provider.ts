@@ -11,11 +11,11 @@ import type { Envelope } from '../core/message.js';
 export interface Provider {
   readonly capabilities: Capabilities;
   readonly admin: ProviderAdmin;
-  /** Names the broker behind it, the same in every run and with no secret. Known once it is open. */
-  readonly identity: string;
   /** If it rejects, nothing is left open, and it may be called again. */
   open(environment: Environment): Promise<void>;
   health(): Health;
+  /** Names the broker behind it: the same for all its clients and in every run, and no other broker's. */
+  identify(): Promise<string>;
   /** Creates each one, or applies its settings. Once this resolves, a subscription collects its topic's messages. */
   declare(specs: readonly Spec[]): Promise<void>;
   /** `wake` is called, never from inside `next`, when a `next` that gave nothing is worth calling again. */

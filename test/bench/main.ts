@@ -30,10 +30,18 @@ async function compare(entrants: Entrant[], name: string) {
   if (!unit) throw new Error(`There is no workload "${name}". Choose from: ${Object.keys(workloads).join(', ')}.`);
   const figures = entrants.map((): number[] => []);
   for (let round = 0; round < Number(args.rounds); round++) {
-    for (const [index, entrant] of entrants.entries()) figures[index]?.push(await measure(entrant, name));
+    for (const [index, entrant] of entrants.entries()) {
+      // A peer's failed run is left out, and shown in its cell. One of ours ends the benchmark.
+      const figure = await measure(entrant, name).catch((error) => (index === 0 ? Promise.reject(error) : undefined));
+      if (figure !== undefined) figures[index]?.push(figure);
+    }
   }
   const show = (value: number) => (unit === 'ms' ? value.toFixed(2) : Math.round(value).toLocaleString('en-US'));
-  const cells = figures.map((all) => `${show(median(all))} (${show(Math.min(...all))}-${show(Math.max(...all))})`);
+  const failures = ({ length }: number[]) =>
+    length < Number(args.rounds) ? `; ${Number(args.rounds) - length} failed` : '';
+  const cells = figures.map(
+    (all) => `${show(median(all))} (${show(Math.min(...all))}-${show(Math.max(...all))}${failures(all)})`,
+  );
   const [ours = 0, ...peers] = figures.filter((_, index) => !entrants[index]?.isCeiling).map(median);
   const ratio = unit === 'ms' ? Math.min(...peers) / ours : ours / Math.max(...peers);
   console.log(`| ${name}, ${unit} | ${cells.join(' | ')} | ${peers.length > 0 ? `${ratio.toFixed(2)}x` : ''} |`);

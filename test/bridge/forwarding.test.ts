@@ -190,3 +190,15 @@ describe('a bridge', () => {
     expect(await messagesIn(app, 'outbox.errors', 1)).toMatchObject([{ failure: { reason: 'invalid' } }]);
   });
 });
+
+describe('a bridge whose target names the units', () => {
+  it('sends nothing of a unit past a message that the target has refused', async () => {
+    const target = queue<string>('target', { provider: 'memory:far', unitOfOrder: () => 'one', quota: { bytes: 10 } });
+    const app = await startApp({ bridges: [bridge({ from: outbox, to: target })] });
+    await app.send(target, 'filler', { id: 'filler' });
+    await app.transaction(({ send }) => [send(outbox, 'too long'), send(outbox, 'a')]);
+    await eventually(async () => expect((await app.admin.bridges())[0]?.problem).toContain('quota'));
+    await app.admin.purge(target, { id: 'filler' });
+    expect((await messagesIn(app, target, 2)).map(({ body }) => body)).toEqual(['too long', 'a']);
+  });
+});

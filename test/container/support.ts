@@ -20,9 +20,7 @@ export function wrap(provider: Provider, changes: Partial<Provider>): Provider {
   return {
     capabilities: provider.capabilities,
     admin: provider.admin,
-    get identity() {
-      return provider.identity;
-    },
+    identify: () => provider.identify(),
     health: () => provider.health(),
     open: (environment) => provider.open(environment),
     declare: (specs) => provider.declare(specs),

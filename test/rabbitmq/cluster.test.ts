@@ -1,4 +1,4 @@
-import { queue } from 'beanpost';
+import { MessageDriven, queue } from 'beanpost';
 import { expect, it, onTestFinished, vi } from 'vitest';
 import { startApp } from '../support/apps.js';
 import { startRabbitMq } from '../support/rabbitmq-node.js';
@@ -6,6 +6,7 @@ import { eventually } from '../support/wait.js';
 import { type Job, type JournalEntry, onEachBroker, workforce } from './support.js';
 
 const work = queue<Job>('work', { unitOfOrder: (job) => job.unit });
+const echo = queue('echo');
 const UNITS = Array.from({ length: 24 }, (_, index) => `unit ${index}`);
 const BATCH = 40;
 
@@ -26,10 +27,20 @@ onEachBroker('a cluster of three nodes', (broker) => {
     onTestFinished(cluster.stop);
     const urls = cluster.nodes.map(({ url }) => url);
     // Everybody connects to the first node, which therefore leads every queue.
-    const app = await startApp({ provider: urls, destinations: [work] });
+    const app = await startApp({ provider: urls, destinations: [work, echo] });
     const { hire, journal, handled } = workforce({ urls, ordered: true, options: { concurrency: 8 } });
     const workers = [hire(), hire()];
     await Promise.all(workers.map((worker) => worker.reported('started')));
+
+    // Its reply queue is on the first node alone, and has to be replaced when that dies.
+    await app.addBean(
+      MessageDriven(echo)(
+        class {
+          onMessage = (body: unknown) => body;
+        },
+      ),
+    );
+    expect(await app.request(echo, 'before')).toBe('before');
 
     const names: string[] = [];
     /** Sends the next messages of every unit, and calls `disaster` while they are being sent and handled. */
@@ -58,6 +69,7 @@ onEachBroker('a cluster of three nodes', (broker) => {
     };
     await vi.waitFor(allHandledInOrder, { timeout: 90_000, interval: 200 });
     expect(startedEarly(journal())).toEqual([]);
+    expect(await app.request(echo, 'after')).toBe('after');
     expect(await app.admin.stats('work.errors')).toMatchObject({ current: 0 });
   });
 });

@@ -69,7 +69,7 @@ export class Broker implements Provider {
     expirer.start();
   }
 
-  get identity(): string {
+  async identify(): Promise<string> {
     return this.store.identity;
   }
 

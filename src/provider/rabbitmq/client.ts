@@ -138,7 +138,8 @@ export class Client implements AdminParts {
 
   private resume(site: Site): void {
     site.connection.onUnblocked = () => this.publisher.resume();
-    for (const { feeds } of this.consumers) for (const feed of feeds) feed.resume();
+    for (const { feeds, spec } of this.consumers)
+      for (const feed of feeds) feed.resume(!this.routes.isInPlace(spec.name));
     this.publisher.resume();
     for (const stopWaiting of this.awaitingSite) stopWaiting();
   }

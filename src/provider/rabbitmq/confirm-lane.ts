@@ -4,6 +4,8 @@ import type { Clock, Timer } from '../../core/clock.js';
 import { BeanpostError } from '../../core/errors.js';
 import { describeError } from '../../core/failure.js';
 import { Fifo } from '../../core/fifo.js';
+import { isCallersAddress } from '../outgoing.js';
+import type { Outgoing } from '../provider.js';
 import { ACCESS_REFUSED, closeChannel, inTime, NOT_FOUND, replyCode, watchChannel } from './connection.js';
 import type { Routes } from './routes.js';
 import { Backlog, type Parcel } from './shipment.js';
@@ -43,6 +45,7 @@ export class ConfirmLane {
   private suspects = 0;
   /** Set while the channel waits for its last confirms, to be replaced. */
   private retiring: Timer | undefined;
+  private overdue: { readonly deadline: number; readonly timer: Timer } | undefined;
 
   constructor(private readonly parts: LaneParts) {}
 
@@ -79,6 +82,7 @@ export class ConfirmLane {
   }
 
   close(why: string): void {
+    this.overdue?.timer.cancel();
     for (const timer of this.resting.values()) timer.cancel();
     this.waiting.unshift([...this.resting.keys()]);
     this.resting.clear();
@@ -141,6 +145,24 @@ export class ConfirmLane {
     parcel.wasPublished = true;
     this.unconfirmed.push(slot);
     this.inFlight++;
+    this.watchConfirms(parcel.shipment.deadline);
+  }
+
+  /** A queue with no majority may never answer. One timer, set for the earliest deadline, serves the whole lane. */
+  private watchConfirms(deadline: number | undefined): void {
+    if (deadline === undefined || (this.overdue && this.overdue.deadline <= deadline)) return;
+    const { clock, obstacle } = this.parts;
+    this.overdue?.timer.cancel();
+    const timer = clock.after(deadline - clock.elapsed(), () => {
+      this.overdue = undefined;
+      for (const { parcel } of [...this.unconfirmed]) {
+        const shipment = parcel?.shipment;
+        if (shipment?.deadline === undefined) continue;
+        if (shipment.deadline <= clock.elapsed()) shipment.giveUp(obstacle());
+        else this.watchConfirms(shipment.deadline);
+      }
+    });
+    this.overdue = { deadline, timer };
   }
 
   private answered(slot: Slot, refusal: unknown): void {
@@ -182,6 +204,12 @@ export class ConfirmLane {
 
   private refused(parcel: Parcel): void {
     const why = `RabbitMQ refused it, so "${parcel.outgoing.to.name}" is full or has lost its majority`;
+    if (isAwaitedOnlyInMemory(parcel.outgoing)) {
+      // The caller's queue has gone down with its node. Failing the commit would only run the handler again.
+      parcel.shipment.confirm();
+      this.parts.finished(parcel);
+      return;
+    }
     if (parcel.outgoing.atMostOnce) parcel.shipment.giveUp(why);
     this.retire();
     this.tryLater(parcel, why);
@@ -271,4 +299,8 @@ export class ConfirmLane {
     parcel.shipment.end(error);
     this.parts.finished(parcel);
   }
+}
+
+function isAwaitedOnlyInMemory({ role, to }: Outgoing): boolean {
+  return role === 'reply' && isCallersAddress(to.name);
 }

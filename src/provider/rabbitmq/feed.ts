@@ -32,6 +32,7 @@ export class Feed {
   fault: string | undefined;
   /** RabbitMQ 4 gives a partition to the consumer with the highest, which spreads the partitions over the processes. */
   private readonly priority: number | undefined;
+  private started = false;
   private draining = false;
   private closed = false;
   private failures = 0;
@@ -59,6 +60,7 @@ export class Feed {
 
   /** Unlike a later opening, the first is not tried again if it fails. */
   start(site: Site): Promise<void> {
+    this.started = true;
     const opening = this.open(site);
     this.work = opening.catch(() => {});
     this.perform(async () => {}); // Clears `work` once that is over.
@@ -81,11 +83,12 @@ export class Feed {
     void tap.ended.then((reason) => this.tap === tap && this.lost(reason, site));
   }
 
-  /** After a new connection. */
-  resume(): void {
+  /** After a new connection. `redeclare` says that its source could not be declared on that one. */
+  resume(redeclare: boolean): void {
+    if (!this.started) return;
     this.retry?.cancel();
     this.failures = 0;
-    this.reopen(false);
+    this.reopen(redeclare);
   }
 
   async close(): Promise<void> {
@@ -166,6 +169,7 @@ export class Feed {
       const size = gauge.measure(now - since, load);
       if (gauge.isActive || size !== undefined) this.measureSoon();
       if (size === undefined || this.work || tap.isChecking || now < this.nextResize) return;
+      if (isPartition && !this.plan.notes) return; // A new channel would forget the attempts of those that wait.
       if (isPartition && size < gauge.size && now < this.recycledAt + SHRINK_PAUSE) return;
       if (isPartition) this.perform(() => this.recycle(tap, size, RESIZE_PATIENCE));
       else this.perform(() => this.resize(tap, size));

@@ -23,6 +23,9 @@ export const DUE: string = `${SHARED}.due`;
 export const UNROUTABLE: string = `${SHARED}.unroutable`;
 export const DISCARD: string = `${SHARED}.discard`;
 
+/** An exchange that only holds a random id for its virtual host. */
+export const IDENTITY: string = `${SHARED}.identity`;
+
 export const DEFAULT_PARTITIONS = 8;
 const NON_DURABLE_LIFE = 60_000;
 const REPLY_QUEUE_LIFE = 5 * 60_000;

@@ -31,7 +31,6 @@ class RabbitMqProvider implements Provider {
     selectiveConsumers: false,
     sorting: false,
   };
-  readonly identity: string;
   readonly admin: ProviderAdmin = new RabbitAdmin(() => this.client);
   // These two hold the password and the key, so they are hidden from whatever prints the provider.
   readonly #settings: Settings;
@@ -40,10 +39,6 @@ class RabbitMqProvider implements Provider {
 
   constructor(settings: Settings) {
     this.#settings = settings;
-    this.identity = settings.addresses
-      .map(({ name }) => name)
-      .sort()
-      .join();
   }
 
   async open(environment: Environment): Promise<void> {
@@ -61,6 +56,10 @@ class RabbitMqProvider implements Provider {
 
   health(): Health {
     return this.#opened?.health() ?? { connection: 'down', problems: ['not connected'] };
+  }
+
+  async identify(): Promise<string> {
+    return (await this.client.connectedSite()).topology.identify();
   }
 
   async declare(specs: readonly Spec[]): Promise<void> {

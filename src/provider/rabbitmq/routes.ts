@@ -57,6 +57,10 @@ export class Routes {
     return this.aliases.get(name) ?? name;
   }
 
+  isInPlace(name: string): boolean {
+    return this.ready.has(name);
+  }
+
   /** After a new connection, or after something that was declared turns out to be gone. */
   forget(): void {
     this.ready.clear();

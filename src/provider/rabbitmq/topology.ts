@@ -9,6 +9,7 @@ import {
 } from '../../core/destination-spec.js';
 import { BeanpostError } from '../../core/errors.js';
 import { describeError } from '../../core/failure.js';
+import { randomId } from '../../core/ids.js';
 import type { Caller } from './caller.js';
 import { ACCESS_REFUSED, NOT_FOUND, PRECONDITION_FAILED, replyCode } from './connection.js';
 import { declareLevel } from './delays.js';
@@ -18,6 +19,7 @@ import {
   EXPIRED,
   EXPIRY,
   FORMAT_VERSION,
+  IDENTITY,
   isForeign,
   partitionQueue,
   partitionsOf,
@@ -73,6 +75,24 @@ export class Topology {
       () => true,
       () => false,
     );
+  }
+
+  /**
+   * An address cannot tell brokers apart: many are "localhost", and one has many names. So the first client to ask leaves
+   * a random id in an exchange's argument, which the broker's refusal tells to each later one.
+   */
+  async identify(): Promise<string> {
+    const proposed = `beanpost.${randomId().slice(-12)}`; // Short, since the broker cuts a long refusal.
+    try {
+      await this.caller.call((channel) =>
+        channel.assertExchange(IDENTITY, 'fanout', { alternateExchange: proposed, internal: true }),
+      );
+      return proposed;
+    } catch (error) {
+      const existing = /current is .*?'(beanpost[^']+)'/.exec(describeError(error).message)?.[1];
+      if (existing) return existing;
+      throw explain({ kind: 'topic', name: IDENTITY }, error);
+    }
   }
 
   async countPartitions(name: string): Promise<number> {

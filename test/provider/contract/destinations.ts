@@ -17,6 +17,14 @@ export function destinationsContract(underTest: ProviderUnderTest) {
     expect(idsOf(await rig.drain(work))).toEqual(['a']);
   });
 
+  it('has an identity that survives a restart, and that no other broker has', async () => {
+    const [rig, other] = [await startRig(underTest), await startRig(underTest)];
+    const identity = await rig.provider.identify();
+    await rig.restart();
+    expect(await rig.provider.identify()).toBe(identity);
+    expect(await other.provider.identify()).not.toBe(identity);
+  });
+
   it('keeps a backlog when its queue is declared again', async () => {
     const rig = await startRig(underTest, work);
     await rig.send(work, 'a');
