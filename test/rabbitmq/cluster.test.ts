@@ -67,8 +67,13 @@ onEachBroker('a cluster of three nodes', (broker) => {
       const firsts = UNITS.map((unit) => [...new Set(ends.flatMap((end) => (end.unit === unit ? end.name : [])))]);
       expect(firsts).toEqual(UNITS.map(() => names));
     };
-    await vi.waitFor(allHandledInOrder, { timeout: 90_000, interval: 200 });
+    const allHandled = () => {
+      const ends = journal().filter(({ event }) => event === 'end');
+      expect(new Set(ends.map(({ unit, name }) => `${unit}/${name}`)).size).toBe(UNITS.length * names.length);
+    };
+    await vi.waitFor(allHandled, { timeout: 90_000, interval: 200 });
     expect(startedEarly(journal())).toEqual([]);
+    allHandledInOrder();
     expect(await app.request(echo, 'after')).toBe('after');
     expect(await app.admin.stats('work.errors')).toMatchObject({ current: 0 });
   });

@@ -107,9 +107,10 @@ export class Client implements AdminParts {
     return commitTo(this.publisher, sends, settlements, deadline);
   }
 
-  async close(): Promise<void> {
+  async close(otherWork: Promise<void>): Promise<void> {
     const { clock } = this;
-    await Promise.all([...this.consumers].map((consumer) => consumer.close()));
+    const closing = [...this.consumers].map((consumer) => consumer.close());
+    await Promise.all([...closing, endsBy(clock, clock.elapsed() + FLUSH_LIMIT * 2, otherWork)]);
     if (!this.connectionProblem()) await endsBy(clock, clock.elapsed() + FLUSH_LIMIT, this.publisher.idle());
     this.publisher.close();
     await Promise.all([...this.routes.declared.values()].map((spec) => this.endUnlessDurable(spec)));

@@ -53,6 +53,11 @@ export class RabbitAdmin implements ProviderAdmin {
     };
   }
 
+  /** Resolves once the last look has put back or acknowledged all that it took. */
+  async idle(): Promise<void> {
+    await this.lastLook;
+  }
+
   browse(name: string, range: Range): Promise<Page<Delivery>> {
     return this.look(name, range, undefined);
   }

@@ -8,7 +8,6 @@ import type {
   Health,
   Outgoing,
   Provider,
-  ProviderAdmin,
   Settlement,
   Source,
 } from '../provider.js';
@@ -31,7 +30,7 @@ class RabbitMqProvider implements Provider {
     selectiveConsumers: false,
     sorting: false,
   };
-  readonly admin: ProviderAdmin = new RabbitAdmin(() => this.client);
+  readonly admin: RabbitAdmin = new RabbitAdmin(() => this.client);
   // These two hold the password and the key, so they are hidden from whatever prints the provider.
   readonly #settings: Settings;
   #opened: Client | undefined;
@@ -88,7 +87,7 @@ class RabbitMqProvider implements Provider {
 
   close(): Promise<void> {
     this.closing ??= (async () => {
-      await this.#opened?.close();
+      await this.#opened?.close(this.admin.idle());
       this.#opened = undefined;
     })();
     return this.closing;

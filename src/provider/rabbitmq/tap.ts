@@ -84,7 +84,7 @@ export class Tap implements Holder {
     try {
       this.holds.withhold();
       if (!(await inTime(this.plan.clock, this.awaitLull(RESIZE_LULL))) || this.state !== 'open') return false;
-      await inTime(this.plan.clock, this.stopDeliveries(false));
+      await inTime(this.plan.clock, this.stopDeliveries());
     } finally {
       this.holds.flush();
     }
@@ -149,13 +149,13 @@ export class Tap implements Holder {
   async close(): Promise<void> {
     if (this.state !== 'open') return;
     this.state = 'closing';
-    const { clock, notes, isPartition } = this.plan;
+    const { clock, notes } = this.plan;
     const briefly = (step: Promise<unknown>): Promise<boolean> => endsBy(clock, clock.elapsed() + CLOSE_STEP, step);
     const deadline = clock.elapsed() + CLOSE_STEP;
     const commits = [...this.holds].flatMap((hold) => hold.handout?.shipment?.ended ?? []);
     await endsBy(clock, deadline, Promise.allSettled(commits));
     this.holds.flush();
-    const stopping = this.awaitLull(CLOSE_STEP / 2).then(() => this.stopDeliveries(isPartition));
+    const stopping = this.awaitLull(CLOSE_STEP / 2).then(() => this.stopDeliveries());
     await briefly(stopping.then(() => this.checking));
     if (notes && this.holds.size > 0 && this.state === 'closing')
       await endsBy(clock, clock.elapsed() + CLOSE_STEP, notes.write([...this.holds]));
@@ -165,15 +165,14 @@ export class Tap implements Holder {
   }
 
   /**
-   * Resolves once the messages that were on their way have come, so that the note lists them, and once the queue has
-   * taken our acknowledgements, which the broker's channel would drop at its close. A cancel does both, so a partition
-   * cancels a spare consumer, which is never the active one.
+   * A cancel also lets our acknowledgements reach the queue, which the broker's channel would drop at its close. Nothing
+   * is ever cancelled on a partition, since that can hand it over while messages are still out.
    */
-  private async stopDeliveries(isPartition: boolean): Promise<void> {
-    const { channel, queue } = this;
-    const tag = isPartition ? (await channel.consume(queue, () => {}, { priority: -1 })).consumerTag : this.consumerTag;
+  private async stopDeliveries(): Promise<void> {
+    const { consumerTag } = this;
+    if (consumerTag === undefined || this.plan.isPartition) return;
     this.consumerTag = undefined;
-    if (tag !== undefined) await channel.cancel(tag);
+    await this.channel.cancel(consumerTag);
   }
 
   /**
