@@ -17,9 +17,6 @@ export interface ConsumerParts {
   onClosed(consumer: RabbitConsumer): Promise<void>;
 }
 
-/** A partition has one consumer, so its prefetch starves nobody; but a change costs it a new channel. */
-const PARTITION_PREFETCH = { least: 32, most: 512, slack: 3 };
-const SHARED_PREFETCH = { least: 2, most: 2048, slack: 1.5 };
 /** Replies are taken as they come. */
 const REPLY_PREFETCH = 1024;
 
@@ -65,7 +62,7 @@ export class RabbitConsumer implements Consumer {
         longestRetry: isPartition || !isDurable(spec) ? longestHold : undefined,
         longestHold,
         notes,
-        gauge: new PrefetchGauge(isPartition ? PARTITION_PREFETCH : SHARED_PREFETCH, concurrency()),
+        gauge: new PrefetchGauge(concurrency()),
         clock: environment.clock,
         environment,
         queue: () => (isPartition ? partitionQueue(spec.name, index - 1) : routes.nameOnBroker(spec.name)),

@@ -4,6 +4,7 @@ import { describeError } from '../../core/failure.js';
 import type { Environment } from '../provider.js';
 import { CLOSE_LIMIT, closeChannel, inTime, watchChannel } from './connection.js';
 import type { Handout } from './hold.js';
+import { PARTITION_PREFETCH } from './layout.js';
 import type { Site } from './site.js';
 import { Tap, type TapPlan } from './tap.js';
 
@@ -19,11 +20,7 @@ export interface FeedPlan extends Omit<TapPlan, 'onActivity'> {
 }
 
 const MEASURE_EVERY = 25;
-/** A partition stands still while it waits for its handlers, so for a mere change of prefetch it does not wait long. */
-const RESIZE_PATIENCE = 100;
 const RESIZE_PAUSE = 2_000;
-/** The lull that a partition's own hand-back causes must not lead to the next. */
-const SHRINK_PAUSE = 10_000;
 
 /** Keeps one queue consumed: opens its channel again after a loss, sizes its prefetch, and hands back what grows old. */
 export class Feed {
@@ -41,7 +38,6 @@ export class Feed {
   private measuring: Timer | undefined;
   private ageing: Timer | undefined;
   private nextResize = 0;
-  private recycledAt = Number.NEGATIVE_INFINITY;
 
   constructor(private readonly plan: FeedPlan) {
     this.priority = plan.isPartition ? Math.floor(Math.random() * 2 ** 30) : undefined;
@@ -74,7 +70,7 @@ export class Feed {
     const tap = new Tap(channel, this.plan.queue(), { ...this.plan, onActivity: () => this.noteActivity() });
     this.tap = tap;
     try {
-      await tap.consume(gauge.size, this.priority);
+      await tap.consume(this.plan.isPartition ? PARTITION_PREFETCH : gauge.size, this.priority);
     } catch (error) {
       this.tap = undefined;
       await tap.close();
@@ -147,12 +143,13 @@ export class Feed {
 
   private noteActivity(): void {
     if (this.closed) return;
-    if (!this.measuring) this.measureSoon();
+    if (this.plan.isPartition) this.failures = 0;
+    else if (!this.measuring) this.measureSoon();
     if (!this.ageing) this.watchAge();
   }
 
   private measureSoon(): void {
-    const { clock, gauge, isPartition } = this.plan;
+    const { clock, gauge } = this.plan;
     const since = clock.elapsed();
     this.measuring = clock.after(MEASURE_EVERY, () => {
       this.measuring = undefined;
@@ -169,10 +166,7 @@ export class Feed {
       const size = gauge.measure(now - since, load);
       if (gauge.isActive || size !== undefined) this.measureSoon();
       if (size === undefined || this.work || tap.isChecking || now < this.nextResize) return;
-      if (isPartition && !this.plan.notes) return; // A new channel would forget the attempts of those that wait.
-      if (isPartition && size < gauge.size && now < this.recycledAt + SHRINK_PAUSE) return;
-      if (isPartition) this.perform(() => this.recycle(tap, size, RESIZE_PATIENCE));
-      else this.perform(() => this.resize(tap, size));
+      this.perform(() => this.resize(tap, size));
     });
   }
 
@@ -184,7 +178,7 @@ export class Feed {
 
   /** The broker closes a channel that holds a message past its `consumer_timeout`, so we close it first, in order. */
   private watchAge(): void {
-    const { clock, gauge, longestHold } = this.plan;
+    const { clock, longestHold } = this.plan;
     const { tap } = this;
     const oldest = tap?.holds.oldest;
     this.ageing = undefined;
@@ -193,28 +187,19 @@ export class Feed {
     if (left > 0) this.ageing = clock.after(left, () => this.watchAge());
     else {
       this.draining = true;
-      this.perform(() => this.recycle(tap, gauge.size, undefined));
+      this.perform(() => this.recycle(tap));
     }
   }
 
   /** Lets the running handlers finish, hands the rest back, and consumes again. */
-  private async recycle(tap: Tap, size: number, patience: number | undefined): Promise<void> {
-    const { clock, gauge } = this.plan;
-    this.draining = true;
+  private async recycle(tap: Tap): Promise<void> {
     try {
       if (this.tap === tap && tap.out > 0) {
         await new Promise<void>((resolve) => {
-          const timer = patience === undefined ? undefined : clock.after(patience, resolve);
-          tap.onDrained = () => resolve(timer?.cancel());
+          tap.onDrained = resolve;
         });
       }
       if (this.tap !== tap || this.closed) return;
-      if (tap.out > 0) {
-        this.nextResize = clock.elapsed() + RESIZE_PAUSE;
-        return;
-      }
-      gauge.size = size;
-      this.recycledAt = clock.elapsed();
       this.tap = undefined;
       await tap.close();
       const site = this.plan.site();

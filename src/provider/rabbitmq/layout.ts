@@ -27,6 +27,11 @@ export const DISCARD: string = `${SHARED}.discard`;
 export const IDENTITY: string = `${SHARED}.identity`;
 
 export const DEFAULT_PARTITIONS = 8;
+/**
+ * The same for every consumer, always. The broker hands out returned messages in the order of their return, so a consumer
+ * that took only some of its predecessor's, and then left, would put those behind the rest.
+ */
+export const PARTITION_PREFETCH = 256;
 const NON_DURABLE_LIFE = 60_000;
 const REPLY_QUEUE_LIFE = 5 * 60_000;
 

@@ -1,17 +1,13 @@
 /** What AMQP can say. */
 const LARGEST = 65_535;
+/** Unless the concurrency is higher. After a crash, all that was prefetched runs alone. */
+const MOST = 2048;
 const MOST_BYTES = 64 * 1024 * 1024;
 /** Enough work to hide a slow round trip, and little enough that other workers are not starved of it. */
 const WORK_AHEAD = 150;
+/** How far the size may be from the ideal before a change is worth its cost. */
+const SLACK = 1.5;
 const DECAY = 0.95;
-
-export interface PrefetchBounds {
-  readonly least: number;
-  /** Unless the concurrency is higher. After a crash, all that was prefetched runs alone. */
-  readonly most: number;
-  /** How far the size may be from the ideal before a change is worth its cost. */
-  readonly slack: number;
-}
 
 export interface Load {
   readonly concurrency: number;
@@ -31,11 +27,8 @@ export class PrefetchGauge {
   private perMillisecond = 0;
   private bodySize = 0;
 
-  constructor(
-    private readonly bounds: PrefetchBounds,
-    concurrency: number,
-  ) {
-    this.size = Math.max(bounds.least, Math.min(concurrency + 1, LARGEST));
+  constructor(concurrency: number) {
+    this.size = Math.min(concurrency + 1, LARGEST);
   }
 
   /** Whether later measurements could still change the size. */
@@ -50,18 +43,17 @@ export class PrefetchGauge {
 
   /** The size to change to, if any, given the milliseconds since the last measurement. */
   measure(interval: number, { concurrency, stalled, held, out }: Load): number | undefined {
-    const { least, most, slack } = this.bounds;
     this.perMillisecond = Math.max(this.settled / interval, this.perMillisecond * DECAY);
     const isLimiting = this.starved && held >= this.size;
     this.settled = 0;
     this.starved = false;
-    const floor = Math.max(least, concurrency + 1);
-    const ceiling = Math.max(floor, Math.min(most, Math.floor(MOST_BYTES / (this.bodySize + 1))));
+    const floor = concurrency + 1;
+    const ceiling = Math.max(floor, Math.min(MOST, Math.floor(MOST_BYTES / (this.bodySize + 1))));
     // Messages that are running, or cannot run, take up room behind which others may be waiting.
     const taken = Math.max(out + 1 - floor, 0) + stalled;
     const wanted = floor + Math.floor(this.perMillisecond * WORK_AHEAD) + (isLimiting ? held * 3 : taken);
     const ideal = Math.min(wanted, ceiling, LARGEST);
-    if (ideal > this.size && (isLimiting || this.size < floor || ideal > this.size * slack)) return ideal;
-    return ideal * slack * 2 < this.size ? ideal : undefined;
+    if (ideal > this.size && (isLimiting || this.size < floor || ideal > this.size * SLACK)) return ideal;
+    return ideal * SLACK * 2 < this.size ? ideal : undefined;
   }
 }
