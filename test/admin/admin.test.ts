@@ -76,8 +76,9 @@ describe.each(providers)('app.admin on $name', (under) => {
     await app.transaction(({ send }) => range(2100).map((n) => send(input, n)));
     await messagesIn(app, 'in.errors', 2100);
     expect(await app.admin.replay('in.errors')).toBe(2100);
+    await eventually(async () => expect([runs, (await app.admin.stats('in.errors')).current]).toEqual([4200, 2100]));
     await drained(app, input);
-    expect([runs, (await app.admin.stats('in.errors')).current]).toEqual([4200, 2100]);
+    expect(runs).toBe(4200);
   });
 
   it('leaves a message alone if it was never parked', async () => {
