@@ -3,20 +3,29 @@ export type {
   BrowsedMessage,
   BrowseOptions,
   BrowsePage,
+  DeleteOptions,
   RequestStats,
   SelectionOptions,
 } from './admin/admin.js';
 export { type App, createApp } from './app/app.js';
 export type { AppOptions, StopOptions } from './app/app-options.js';
+export { type BuiltInOptions, builtIn } from './app/built-in.js';
 export type { AppHealth } from './app/health.js';
 export type { StopReport } from './app/runtime.js';
 export { type Bridge, type BridgeEnd, type BridgeOptions, bridge, type Guarantee } from './bridge/bridge-options.js';
 export type { BridgeStatus } from './bridge/running-bridge.js';
 export type { BeanStatus } from './container/bean-container.js';
 export type { BeanEntry } from './container/bean-definition.js';
-export type { BeanOptions, BeanSettings, Handler, Interceptor, RedeliveryOptions } from './container/bean-options.js';
+export type {
+  BatchOptions,
+  BeanOptions,
+  BeanSettings,
+  Handler,
+  Interceptor,
+  RateLimit,
+} from './container/bean-options.js';
 export type { Context } from './container/context.js';
-export { type Bean, type BeanClass, MessageDriven } from './container/message-driven.js';
+export { type BatchBean, type Bean, type BeanClass, MessageDriven } from './container/message-driven.js';
 export type { RunningHandler } from './container/runner.js';
 export { Service, type ServiceOptions } from './container/service.js';
 export type { Codec, ReplyCodec } from './core/body/codec.js';
@@ -26,6 +35,7 @@ export {
   type BodyInput,
   type Destination,
   type DestinationOptions,
+  type GatheringOptions,
   type ParkingTarget,
   type Queue,
   queue,
@@ -38,21 +48,35 @@ export type {
   DestinationSpec,
   Quota,
   RabbitMqSettings,
+  SendSettings,
   SortKey,
   Spec,
   SubscriptionSpec,
+  Threshold,
 } from './core/destination-spec.js';
 export type { Duration } from './core/duration.js';
 export { BeanpostError, BusinessError, type BusinessErrorOptions, type ErrorCode } from './core/errors.js';
 export type { ErrorDetails, Failure, FailureReason } from './core/failure.js';
-export type { Envelope, Message } from './core/message.js';
+export type { Envelope, Message, PartHeaders, UnitOfWork } from './core/message.js';
+export { errorsOf, expiredOf, type ParkingOptions } from './core/parking-destinations.js';
 export type { Properties, PropertyValue } from './core/properties.js';
 export type { ProviderChoice } from './core/provider-choice.js';
 export type * from './provider/provider.js';
 export type { RabbitMqOptions } from './provider/rabbitmq/options.js';
 export { rabbitmq } from './provider/rabbitmq/rabbitmq-provider.js';
+export type { Listener } from './session/listeners.js';
+export type { MessageConsumer } from './session/message-consumer.js';
 export { Producer, type TransactionContext } from './session/producer.js';
 export type { ProducerPoolOptions } from './session/producer-pool.js';
+export type { RedeliveryOptions } from './session/redelivery.js';
 export type { Gathered } from './session/requester.js';
 export type { GatherOptions, RequestOptions, SendOptions, TransactionOptions } from './session/send-options.js';
-export { Session, type SessionOptions } from './session/session.js';
+export { Session, type TemporaryOptions } from './session/session.js';
+export type {
+  AcknowledgeMode,
+  ConsumerOptions,
+  ReceiveOptions,
+  SessionOptions,
+  SnapshotOptions,
+} from './session/session-options.js';
+export type { SourceOptions } from './session/source.js';

@@ -1,14 +1,16 @@
 import { z } from 'zod';
 import type { BridgeStatus } from '../bridge/running-bridge.js';
 import type { BeanStatus } from '../container/bean-container.js';
-import { decodeLeniently } from '../core/body/body-format.js';
-import { type Destination, DestinationDefinition } from '../core/destination.js';
+import { bytesOf, decodeLeniently } from '../core/body/body-format.js';
+import { type Destination, DestinationDefinition, definitionOf } from '../core/destination.js';
 import { withoutParkingSuffix } from '../core/destination-spec.js';
 import { BeanpostError } from '../core/errors.js';
-import { type Envelope, type Message, payloadBytes, toMessage } from '../core/message.js';
-import { headerText, optionsOf, parseOptions, suggest, wholeNumber } from '../core/options.js';
+import type { Envelope, Message } from '../core/message.js';
+import { flag, headerText, optionsOf, parseOptions, suggest, wholeNumber } from '../core/options.js';
 import type { ProviderChoice } from '../core/provider-choice.js';
-import type { Provider, Stats } from '../provider/provider.js';
+import { toMessage } from '../core/to-message.js';
+import type { Delivery, Provider, Stats } from '../provider/provider.js';
+import { selectorOption } from '../selector/selector.js';
 import { replay, takeOut } from './take-out.js';
 
 export interface BrowseOptions {
@@ -16,11 +18,13 @@ export interface BrowseOptions {
   readonly cursor?: string | undefined;
   /** The most messages in a page, up to 100,000. A page of large bodies ends sooner. Default: 100. */
   readonly limit?: number | undefined;
+  /** Only the messages that match. A page can then be short, or empty, before the end. Default: all. */
+  readonly selector?: string | undefined;
 }
 
 /** A waiting message. Its `body` is decoded as well as it can be, and is not validated. */
 export interface BrowsedMessage extends Message {
-  /** The body exactly as it was sent. */
+  /** The body exactly as it was encoded, before any compression. */
   readonly bytes: Buffer;
 }
 
@@ -33,6 +37,13 @@ export interface BrowsePage {
 export interface SelectionOptions {
   /** Only the messages with this id. Default: all that are waiting. */
   readonly id?: string | undefined;
+  /** Only the messages that match. Default: all that are waiting. */
+  readonly selector?: string | undefined;
+}
+
+export interface DeleteOptions {
+  /** Delete it even if it holds messages. Default: `false`. */
+  readonly force?: boolean | undefined;
 }
 
 export interface RequestStats {
@@ -50,6 +61,9 @@ export interface AdminTarget {
 /** What the operations need of a running app. */
 export interface AdminParts {
   locate(name: string, provider: ProviderChoice | undefined): Promise<AdminTarget>;
+  create(destination: DestinationDefinition, provider: ProviderChoice | undefined): Promise<void>;
+  /** For a destination that has been deleted. */
+  forget(provider: Provider, name: string): void;
   beans(): BeanStatus[];
   bridges(): BridgeStatus[];
   requests(): RequestStats;
@@ -64,8 +78,10 @@ interface Found extends AdminTarget {
 const browseOptions = optionsOf({
   cursor: z.string({ error: 'must be the cursor of an earlier page' }).optional(),
   limit: wholeNumber(1, 100_000).default(100),
+  selector: selectorOption,
 });
-const selectionOptions = optionsOf({ id: headerText.optional() });
+const selectionOptions = optionsOf({ id: headerText.optional(), selector: selectorOption });
+const deleteOptions = optionsOf({ force: flag.default(false) });
 
 const EMPTY: Omit<Stats, 'kind'> = { current: 0, pending: 0, total: 0, bytes: 0, consumers: 0, subscriptions: [] };
 
@@ -81,6 +97,22 @@ export class Admin {
     return new Admin(this.parts, provider);
   }
 
+  /** Declares a queue or topic in the running app, as `destinations` does at start. */
+  async create(destination: Destination): Promise<void> {
+    await this.parts().create(definitionOf('create()', destination), this.provider);
+  }
+
+  /**
+   * Deletes a queue, a subscription, or a topic with its subscriptions. It is refused while there is a consumer. Its
+   * error and expiration destinations stay, and a later send declares it anew.
+   */
+  async delete(destination: Destination | string, options: DeleteOptions = {}): Promise<void> {
+    const { force } = parseOptions('delete()', deleteOptions, options);
+    const { provider, name, stats } = await this.find(destination);
+    await provider.remove(name, force);
+    for (const each of [name, ...(stats?.subscriptions ?? [])]) this.parts().forget(provider, each);
+  }
+
   async stats(destination: Destination | string): Promise<Stats> {
     const { stats } = await this.find(destination);
     return stats ?? { kind: typeof destination === 'string' ? 'queue' : destination.kind, ...EMPTY };
@@ -88,36 +120,29 @@ export class Admin {
 
   /** Lists messages, oldest first. On the built-in provider that changes nothing; on RabbitMQ it takes them for a moment. */
   async browse(destination: Destination | string, options: BrowseOptions = {}): Promise<BrowsePage> {
-    const { cursor, limit } = parseOptions('browse()', browseOptions, options);
+    const { cursor, limit, selector } = parseOptions('browse()', browseOptions, options);
     const { provider, definitions, name, stats } = await this.find(destination);
     if (!stats) return { messages: [], cursor: undefined };
-    const page = await provider.admin.browse(name, { cursor, limit });
-    const messages = page.items.map(({ envelope, deliveryCount }): BrowsedMessage => {
-      const known = definitions.get(envelope.failure?.origin ?? name) ?? definitions.get(name);
-      const definition = destination instanceof DestinationDefinition ? destination : known;
-      const body = definition ? definition.body.peek(envelope) : decodeLeniently(envelope);
-      return { ...toMessage(envelope, body, deliveryCount), bytes: payloadBytes(envelope.payload) };
+    const page = await provider.admin.browse(name, { cursor, limit }, { matches: selector?.matches.bind(selector) });
+    const messages = page.items.map((delivery) => {
+      const known = definitions.get(delivery.envelope.failure?.origin ?? name) ?? definitions.get(name);
+      return browsed(delivery, destination instanceof DestinationDefinition ? destination : known);
     });
     return { messages, cursor: page.cursor };
   }
 
   /** Sends parked messages back to where they failed, with fresh attempts and no expiry. Resolves to how many. */
   async replay(destination: Destination | string, options: SelectionOptions = {}): Promise<number> {
-    const { id } = parseOptions('replay()', selectionOptions, options);
+    const matches = selectionOf('replay()', options);
     const { provider, name } = await this.find(destination);
-    return replay(provider, name, (envelope) => hasId(envelope, id));
+    return replay(provider, name, matches);
   }
 
   /** Deletes waiting and delayed messages. Resolves to how many. */
   async purge(destination: Destination | string, options: SelectionOptions = {}): Promise<number> {
-    const { id } = parseOptions('purge()', selectionOptions, options);
+    const matches = selectionOf('purge()', options);
     const { provider, name } = await this.find(destination);
-    return takeOut(
-      provider,
-      name,
-      (envelope) => hasId(envelope, id),
-      () => [],
-    );
+    return takeOut(provider, name, matches, () => []);
   }
 
   /** Each bean's pool, and the handlers that are running now. */
@@ -151,6 +176,22 @@ function nameOf(destination: Destination | string): string {
   return typeof destination === 'string' ? destination : String(destination?.name);
 }
 
-function hasId(envelope: Envelope, id: string | undefined): boolean {
-  return id === undefined || envelope.id === id;
+function selectionOf(owner: string, options: unknown): (envelope: Envelope) => boolean {
+  const { id, selector } = parseOptions(owner, selectionOptions, options);
+  return (envelope) => (id === undefined || envelope.id === id) && selector?.matches(envelope) !== false;
+}
+
+/** A page of compressed bodies could be a thousand times its stored size, so each is expanded only when it is read. */
+function browsed({ envelope, deliveryCount }: Delivery, definition: DestinationDefinition | undefined): BrowsedMessage {
+  const read = (): unknown => (definition ? definition.body.peek(envelope) : decodeLeniently(envelope));
+  const message = {
+    ...toMessage(envelope, undefined, deliveryCount),
+    get body(): unknown {
+      return read();
+    },
+    get bytes(): Buffer {
+      return bytesOf(envelope);
+    },
+  };
+  return envelope.compression || message.parts ? message : { ...message };
 }

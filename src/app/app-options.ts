@@ -6,14 +6,14 @@ import type { BeanEntry } from '../container/bean-definition.js';
 import { type Interceptor, interceptorsOption } from '../container/bean-options.js';
 import { type Destination, destinationOption } from '../core/destination.js';
 import { type Duration, duration } from '../core/duration.js';
-import { flag, hasMethods, isFunction, optionsOf, valueThat } from '../core/options.js';
+import { flag, hasMethods, isFunction, optionsOf, valueThat, wholeNumber } from '../core/options.js';
 import { providerOption } from '../core/provider-choice.js';
 import type { ConnectionEvent, Provider } from '../provider/provider.js';
 import { type ProducerPoolOptions, producerPoolOptions } from '../session/producer-pool.js';
 
 export interface AppOptions {
   /**
-   * `'file:<directory>'`, `'memory:'`, `'amqp://…'`, a list of AMQP URLs, or a `Provider` such as `rabbitmq({ … })`.
+   * `'file:<directory>'`, `'memory:'`, `'amqp://…'`, a list of AMQP URLs, or a `Provider` made by `builtIn()` or `rabbitmq()`.
    * Default: `BEANPOST_URL`, else `'file:.beanpost'`.
    */
   readonly provider?: Provider | string | readonly string[] | undefined;
@@ -32,6 +32,8 @@ export interface AppOptions {
   /** A pino logger, or `false` for silence. Default: pino at level `info`, on standard output. */
   readonly logger?: Logger | false | undefined;
   readonly producers?: ProducerPoolOptions | undefined;
+  /** The most open at once, of `transaction()` calls and transacted sessions. One more is refused. Default: 100,000. */
+  readonly maxTransactions?: number | undefined;
   /** How long `stop()` lets running handlers finish. Default: `'20s'`. */
   readonly stopTimeout?: Duration | undefined;
   /** Call `stop()` on SIGTERM and SIGINT, and then let the signal end the process. Default: `false`. */
@@ -62,6 +64,7 @@ export const appOptions = optionsOf({
     'a pino logger, or false',
   ).optional(),
   producers: producerPoolOptions.prefault({}),
+  maxTransactions: wholeNumber(1).default(100_000),
   stopTimeout: duration.default(20_000),
   stopOnSignals: flag.default(false),
 });

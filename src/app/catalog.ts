@@ -4,6 +4,7 @@ import type { DestinationDefinition } from '../core/destination.js';
 import {
   type DestinationSpec,
   hasSettings,
+  isTemporaryName,
   type ParkingPolicy,
   type Spec,
   type SubscriptionSpec,
@@ -20,9 +21,11 @@ export class Catalog {
   /** For each destination, where its beans park what fails. */
   private readonly parksIn = new Map<string, Set<string>>();
   private readonly subscriptions = new Map<string, SubscriptionSpec>();
+  /** For each topic, the subscriptions that leave out what this app publishes. */
+  private readonly noLocal = new Map<string, Set<string>>();
 
   /** Adds a destination, with what its consumer needs, and returns what the provider must declare for that. */
-  add(destination: DestinationDefinition, source?: Spec, errorsTo?: ParkingPolicy): Spec[] {
+  add(destination: DestinationDefinition, source?: Spec, errorsTo?: ParkingPolicy, noLocal: boolean = false): Spec[] {
     const policies = [destination.spec, destination.spec.expiresTo, destination.errorsTo, errorsTo];
     const specs = policies
       .filter((spec) => typeof spec === 'object')
@@ -34,6 +37,7 @@ export class Catalog {
     if (source?.kind !== 'subscription') return specs;
     this.definitions.set(source.name, destination);
     this.subscriptions.set(source.name, source);
+    this.noLocalOf(destination.name)[noLocal ? 'add' : 'delete'](source.name);
     return [...specs, this.settled(source)];
   }
 
@@ -47,18 +51,37 @@ export class Catalog {
       }
       this.parksIn.set(destination.name, (this.parksIn.get(destination.name) ?? new Set()).add(errorsTo.name));
     }
-    return this.add(destination, source, options.errorDestination);
+    return this.add(destination, source, options.errorDestination, options.noLocal);
+  }
+
+  /** The beans and bridges that an app starts with may share a subscription, but then also its selector. */
+  assertSameSelector(source: Spec): void {
+    const known = this.subscriptions.get(source.name);
+    if (!known || source.kind !== 'subscription' || known.selector === source.selector) return;
+    throw new BeanpostError(
+      'DESTINATION_CONFLICT',
+      `Subscription "${source.name}" is used with two selectors. Use the same one, or a subscription for each.`,
+    );
+  }
+
+  forget(name: string): void {
+    const topic = this.subscriptions.get(name)?.topic.name;
+    if (topic !== undefined) this.noLocal.get(topic)?.delete(name);
+    for (const map of [this.definitions, this.specs, this.parksIn, this.subscriptions, this.noLocal]) map.delete(name);
   }
 
   /** For a send. A bare reference gets the settings of the known destination, so that it keeps its units of order. */
   resolve(given: DestinationDefinition): SendDefinition {
     const spec = merge(this.specs.get(given.name) ?? this.definitions.get(given.name)?.spec, given.spec);
     const known = this.definitions.get(given.name);
+    // Another app's temporary destinations come and go unseen, so nothing is kept of them.
+    if (!known && isTemporaryName(given.name)) return given;
+    const noLocal = given.kind === 'topic' ? this.noLocalOf(given.name) : undefined;
     if (hasSettings(given.spec) || !known?.spec.ordered) {
       if (!known || (hasSettings(given.spec) && !hasSettings(known.spec))) this.definitions.set(given.name, given);
-      return { ...given, spec };
+      return { ...given, spec, noLocal };
     }
-    return { ...given, spec, unitOf: (body) => unitOfReference(known, body) };
+    return { ...given, spec, noLocal, unitOf: (body) => unitOfReference(known, body) };
   }
 
   /** Error and expiration destinations count too. */
@@ -69,6 +92,12 @@ export class Catalog {
   /** Queues and topics first, then subscriptions. */
   all(): Spec[] {
     return [...this.specs.values(), ...[...this.subscriptions.values()].map((spec) => this.settled(spec))];
+  }
+
+  private noLocalOf(topic: string): Set<string> {
+    const names = this.noLocal.get(topic) ?? new Set();
+    this.noLocal.set(topic, names);
+    return names;
   }
 
   private leadsTo(from: string, to: string): boolean {
@@ -107,6 +136,7 @@ function merge(known: DestinationSpec | undefined, added: DestinationSpec): Dest
 
 const OPTION_NAMES: Partial<Record<keyof DestinationSpec, string>> = {
   ordered: 'unitOfOrder',
+  gathersFor: 'unitOfWork',
   expiresTo: 'expirationDestination',
 };
 

@@ -2,29 +2,42 @@ import type { AdminTarget } from '../admin/admin.js';
 import type { BridgeDefinition, End } from '../bridge/bridge-options.js';
 import type { BeanDefinition } from '../container/bean-definition.js';
 import { type DestinationDefinition, definitionOf } from '../core/destination.js';
-import { withoutParkingSuffix } from '../core/destination-spec.js';
+import { isTemporaryName, type Spec, withoutParkingSuffix } from '../core/destination-spec.js';
 import type { ProviderChoice } from '../core/provider-choice.js';
-import type { SendDefinition, Targets } from '../session/compose.js';
 import type { Link, Links } from '../session/link.js';
+import type { Target, Targets } from '../session/targets.js';
 import { Catalog } from './catalog.js';
 
 /** Which destinations an app has on which provider. */
 export class Catalogs implements Targets {
-  private readonly targets = new WeakMap<DestinationDefinition, { definition: SendDefinition; link: Link }>();
+  private targets = new WeakMap<DestinationDefinition, Target>();
   private readonly catalogs = new Map<Link, Catalog>();
   private readonly declaring = new Map<Link, Promise<void>>();
 
   constructor(private readonly links: Links) {}
 
-  of(owner: string, destination: unknown): { definition: SendDefinition; link: Link } {
+  of(owner: string, destination: unknown): Target {
     const given = definitionOf(owner, destination);
     let target = this.targets.get(given);
     if (!target) {
       const link = this.links.of(given.provider);
       target = { definition: this.on(link).resolve(given), link };
-      this.targets.set(given, target);
+      if (!isTemporaryName(given.name)) this.targets.set(given, target);
     }
     return target;
+  }
+
+  declare({ definition, link }: Target, source?: Spec, noLocal?: boolean): Promise<void> {
+    const specs = this.on(link).add(definition, source, undefined, noLocal);
+    // A temporary destination is declared once, by its session, so that nothing brings back one that has ended.
+    return link.declare(
+      source ? specs.filter((spec) => spec.kind === 'subscription' || !isTemporaryName(spec.name)) : specs,
+    );
+  }
+
+  forget(link: Link, name: string): void {
+    this.on(link).forget(name);
+    if (!isTemporaryName(name)) this.targets = new WeakMap();
   }
 
   addDestination(destination: DestinationDefinition): Link {
@@ -35,12 +48,14 @@ export class Catalogs implements Targets {
 
   addBean(bean: BeanDefinition): Link {
     const link = this.links.of(bean.provider);
+    this.on(link).assertSameSelector(bean.source);
     this.on(link).addBean(bean);
     return link;
   }
 
   addBridge({ from, to, source }: BridgeDefinition): void {
     const link = this.links.of(from.provider);
+    this.on(link).assertSameSelector(source);
     this.on(link).add(from.destination, source);
     // The app may start without this provider, and then send to the topic before the bridge has reached it.
     if (source.kind === 'subscription' && !link.isEssential) link.prepare = () => this.declareOn(link);

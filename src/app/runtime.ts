@@ -8,10 +8,12 @@ import { type BeanEntry, defineBean } from '../container/bean-definition.js';
 import { Injector } from '../container/injector.js';
 import type { RunningHandler } from '../container/runner.js';
 import { endsBy, systemClock } from '../core/clock.js';
+import type { DestinationDefinition } from '../core/destination.js';
+import { detached } from '../core/detached.js';
 import { BeanpostError } from '../core/errors.js';
 import { describeError } from '../core/failure.js';
 import type { ProviderChoice } from '../core/provider-choice.js';
-import type { ConnectionEvent, Environment } from '../provider/provider.js';
+import type { ConnectionEvent, Environment, Provider } from '../provider/provider.js';
 import { type Link, Links } from '../session/link.js';
 import { Messaging } from '../session/messaging.js';
 import type { CheckedAppOptions } from './app-options.js';
@@ -51,13 +53,21 @@ export class Runtime implements AdminParts {
       options.producers,
     );
     this.catalogs = new Catalogs(this.links);
-    this.messaging = new Messaging(this.links, this.catalogs, this.environment);
+    this.messaging = new Messaging(this.links, this.catalogs, this.environment, options);
     this.injector = new Injector(services, log);
     this.container = new BeanContainer(this.messaging, this.injector, options.interceptors);
   }
 
   locate(name: string, provider: ProviderChoice | undefined): Promise<AdminTarget> {
     return this.catalogs.locate(name, provider);
+  }
+
+  create(definition: DestinationDefinition, provider: ProviderChoice | undefined): Promise<void> {
+    return detached(() => this.catalogs.declare({ definition, link: this.links.of(provider ?? definition.provider) }));
+  }
+
+  forget(provider: Provider, name: string): void {
+    this.catalogs.forget(this.links.to(provider), name);
   }
 
   beans(): BeanStatus[] {
@@ -91,7 +101,9 @@ export class Runtime implements AdminParts {
       (each) => new RunningBridge(catalogs.resolveBridge(each), links, this.environment, prepare),
     );
     const dispatchers = beans.map((bean) => this.container.register(bean));
-    await Promise.all(links.all.filter((link) => link.isEssential).map(prepare));
+    const essential = links.all.filter((link) => link.isEssential);
+    await Promise.all(essential.map(prepare));
+    if (options.producers.prefill) await Promise.all(essential.map(({ provider }) => provider.prefill?.()));
     this.assertNotStopping();
     await Promise.all(this.runningBridges.map((each) => each.start()));
     this.assertNotStopping();
@@ -123,13 +135,14 @@ export class Runtime implements AdminParts {
     return { unfinished: await this.container.stop([this.container.get(type)], this.deadlineAfter(timeout)) };
   }
 
-  /** Each part closes only after everything that uses it: handlers, beans, services, producers, bridges, providers. */
+  /** Each part closes only after everything that uses it: handlers, beans, sessions, services, producers, bridges, providers. */
   async stop(timeout: number | undefined): Promise<StopReport> {
     const { container, messaging } = this;
     const deadline = this.deadlineAfter(timeout);
     this.state = 'stopping';
     messaging.beginStopping();
-    const unfinished = await container.stop(container.all, deadline, messaging.transactionsEnded());
+    const unfinished = await container.stop(container.all, deadline, messaging.workEnded());
+    await this.cleanUp('sessions', messaging.sessions.abort(), this.deadlineAfter(CLEANUP_LIMIT));
     await this.cleanUp('services', this.injector.close(), this.deadlineAfter(CLEANUP_LIMIT));
     const sendDeadline = Math.max(deadline, this.deadlineAfter(BROKER_PATIENCE));
     await this.cleanUp('sends', messaging.drain(), sendDeadline);

@@ -1,6 +1,5 @@
 import { types } from 'node:util';
 import { z } from 'zod';
-import { sourceOf } from '../container/bean-definition.js';
 import { isPlainObject } from '../core/body/json.js';
 import {
   type Body,
@@ -14,6 +13,8 @@ import type { Spec } from '../core/destination-spec.js';
 import type { Message } from '../core/message.js';
 import { flag, isFunction, oneOf, optionsOf, parseOptions, valueThat } from '../core/options.js';
 import { type ProviderChoice, providerOption } from '../core/provider-choice.js';
+import { type Selector, selectorOption } from '../selector/selector.js';
+import { readingOf, sourceOf } from '../session/source.js';
 
 /** A destination on its own provider or the app's, or `{ destination, provider }` for the same one elsewhere. */
 export type BridgeEnd<D extends Destination> = D | { readonly destination: D; readonly provider: ProviderChoice };
@@ -27,6 +28,8 @@ export interface BridgeOptions<From extends Destination = Destination, To extend
   readonly guarantee?: Guarantee | undefined;
   /** Makes the target's body. It cannot be async, and a throw is handled as a bean's is. Default: the bytes pass unread. */
   readonly transform?: ((body: Body<From>, message: Message<Body<From>>) => BodyInput<To>) | undefined;
+  /** Only the messages that match cross. From a queue, the others stay there. Default: all. */
+  readonly selector?: string | undefined;
   /** From a topic, names the subscription, as for a bean. Default: none. */
   readonly subscription?: string | undefined;
   /** From a topic, `false` forwards only what is published while the bridge runs. Default: `true`. */
@@ -54,6 +57,8 @@ export interface BridgeDefinition {
   readonly to: End;
   /** The queue or subscription that it consumes. */
   readonly source: Spec;
+  /** For a queue. A subscription has its own. */
+  readonly selector: Selector | undefined;
   readonly guarantee: Guarantee;
   readonly transform: ((body: unknown, message: Message) => unknown) | undefined;
 }
@@ -74,6 +79,7 @@ const bridgeOptions = optionsOf({
     (value) => isFunction(value) && !types.isAsyncFunction(value),
     'a function that is not async; for async work, use a bean',
   ).optional(),
+  selector: selectorOption,
   subscription: destinationName.optional(),
   durable: flag.optional(),
 });
@@ -86,5 +92,6 @@ export function defineBridge({ options }: Bridge, index: number): BridgeDefiniti
   })) as [End, End];
   const name = `${from.destination.name} to ${to.destination.name}`;
   const source = sourceOf(`Bridge from ${name}`, from.destination, checked);
-  return { name, from, to, source, guarantee: checked.guarantee, transform: checked.transform };
+  const { selector } = readingOf(source, checked);
+  return { name, from, to, source, selector, guarantee: checked.guarantee, transform: checked.transform };
 }

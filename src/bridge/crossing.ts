@@ -1,9 +1,13 @@
 import { hash } from 'node:crypto';
+import { PARTS_TYPE } from '../core/body/parts.js';
+import type { Clock } from '../core/clock.js';
 import type { DestinationSpec } from '../core/destination-spec.js';
 import { BusinessError } from '../core/errors.js';
 import { isMakeshiftId } from '../core/ids.js';
 import { LIMITS } from '../core/limits.js';
-import { createEnvelope, type EncodedBody, type Envelope, toMessage } from '../core/message.js';
+import { createEnvelope, type EncodedBody, type Envelope } from '../core/message.js';
+import { toMessage } from '../core/to-message.js';
+import { withOverrides } from '../provider/outgoing.js';
 import type { Delivery, Outgoing } from '../provider/provider.js';
 import { unitOf } from '../session/compose.js';
 import type { BridgeDefinition } from './bridge-options.js';
@@ -23,6 +27,7 @@ export class Crossing {
     private readonly marks: { readonly from: string; readonly to: string },
     /** On the target's provider. */
     private readonly returnQueue: DestinationSpec,
+    private readonly clock: Clock,
   ) {}
 
   outward({ envelope, deliveryCount }: Delivery): Outgoing | undefined {
@@ -58,12 +63,14 @@ export class Crossing {
     const headers = {
       ...envelope,
       unitOfOrder,
+      // What a transform makes of a gathered unit is whole.
+      unitOfWork: transform && envelope.contentType === PARTS_TYPE ? undefined : envelope.unitOfWork,
       firstError: undefined,
       via: [...via, this.marks.from],
       replyPath,
       replyTo: replyTo?.name,
     };
-    return {
+    const outgoing: Outgoing = {
       to: to.destination.spec,
       role: 'forward',
       envelope: createEnvelope(envelope.id, envelope.timestamp, body, headers),
@@ -71,6 +78,7 @@ export class Crossing {
       due: undefined,
       deduplicate: guarantee === 'exactly-once',
     };
+    return withOverrides(outgoing, this.clock.now());
   }
 
   homeward({ envelope }: Delivery): Outgoing {

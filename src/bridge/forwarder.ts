@@ -1,5 +1,4 @@
 import type { Logger } from 'pino';
-import type { Settler } from '../container/settler.js';
 import { TimeSlice } from '../container/time-slice.js';
 import { backoffDelay, RECOVERY_BACKOFF } from '../core/backoff.js';
 import { type Clock, endsBy, type Timer } from '../core/clock.js';
@@ -7,10 +6,13 @@ import { detached } from '../core/detached.js';
 import { BeanpostError, BusinessError } from '../core/errors.js';
 import { describeError, type FailureReason } from '../core/failure.js';
 import type { Consumer, Delivery, Outgoing, Provider } from '../provider/provider.js';
+import type { Selector } from '../selector/selector.js';
+import type { Settler } from '../session/settler.js';
 
 export interface Flow {
   readonly from: Provider;
   readonly source: string;
+  readonly selector?: Selector | undefined;
   readonly to: Provider;
   readonly atMostOnce: boolean;
   readonly settler: Settler;
@@ -49,9 +51,9 @@ export class Forwarder {
   }
 
   async start(): Promise<void> {
-    const { from, source } = this.flow;
+    const { from, source, selector } = this.flow;
     this.consumer = await from.consume(
-      { name: source, concurrency: () => CONCURRENCY, timeout: SEND_LIMIT },
+      { name: source, selector, concurrency: () => CONCURRENCY, timeout: SEND_LIMIT },
       this.pump,
     );
     if (this.stopping) await this.consumer.close();
@@ -194,6 +196,6 @@ function reasonOf(error: unknown): FailureReason {
   if (error instanceof BusinessError) return 'business';
   const lasting =
     error instanceof BeanpostError &&
-    ['INVALID_BODY', 'INVALID_OPTION', 'MESSAGE_TOO_LARGE', 'UNSUPPORTED'].includes(error.code);
+    ['BAD_SEQUENCE', 'INVALID_BODY', 'INVALID_OPTION', 'MESSAGE_TOO_LARGE', 'UNSUPPORTED'].includes(error.code);
   return lasting ? 'invalid' : 'error';
 }

@@ -1,6 +1,4 @@
 import type { Logger } from 'pino';
-import { DEFAULT_REDELIVERY } from '../container/bean-options.js';
-import { Settler } from '../container/settler.js';
 import { backoffDelay, RECOVERY_BACKOFF } from '../core/backoff.js';
 import { endsBy, type Timer } from '../core/clock.js';
 import {
@@ -16,6 +14,8 @@ import { describeError } from '../core/failure.js';
 import { invalidOption } from '../core/options.js';
 import type { Environment } from '../provider/provider.js';
 import type { Link, Links } from '../session/link.js';
+import { DEFAULT_REDELIVERY } from '../session/redelivery.js';
+import { Settler } from '../session/settler.js';
 import type { BridgeDefinition } from './bridge-options.js';
 import { Crossing, markOf } from './crossing.js';
 import { type Flow, Forwarder } from './forwarder.js';
@@ -63,6 +63,10 @@ export class RunningBridge {
         owner,
         `"${to.destination.name}" would lose the order of units; give it { unitOfOrder: true }`,
       );
+    }
+    if (definition.selector && !this.from.provider.capabilities.selectiveConsumers) {
+      const message = `${owner}: its source's provider cannot honour "selector" on a queue. Bridge from a topic, or give each kind of message its own queue.`;
+      throw new BeanpostError('UNSUPPORTED', message);
     }
     if (guarantee === 'exactly-once' && !this.to.provider.capabilities.deduplication) {
       const wayOut = `Use 'at-least-once', and have the receiver drop repeats by id`;
@@ -123,13 +127,14 @@ export class RunningBridge {
       kind: 'queue',
       name: durable ? `beanpost.replies.${mark}` : temporaryName(),
     };
-    const crossing = new Crossing(this.definition, marks, returnQueue);
+    const crossing = new Crossing(this.definition, marks, returnQueue, this.environment.clock);
     const returnReplies = (): Promise<void> => this.returnReplies(returnQueue, crossing);
     if (!durable || (await this.to.provider.admin.stats(returnQueue.name))) await returnReplies();
     if (this.stopping) return;
     let returning = this.homeward !== undefined;
     // Known before it starts, so that a stop in the meantime keeps it from taking messages.
     this.outward = this.forwarder(this.from, source, this.to, errorPolicy(source, from.destination.errorsTo), {
+      selector: this.definition.selector,
       atMostOnce: guarantee === 'at-most-once',
       convert: (delivery) => {
         const outgoing = crossing.outward(delivery);
@@ -160,7 +165,7 @@ export class RunningBridge {
     source: Spec,
     to: Link,
     errorsTo: ParkingPolicy,
-    how: Pick<Flow, 'atMostOnce' | 'convert'>,
+    how: Pick<Flow, 'selector' | 'atMostOnce' | 'convert'>,
   ): Forwarder {
     const { clock } = this.environment;
     const { log } = this;

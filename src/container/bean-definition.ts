@@ -3,15 +3,14 @@ import { isPlainObject } from '../core/body/json.js';
 import {
   type DestinationDefinition,
   definitionOf,
-  destinationName,
   refuseOtherProvider,
   refuseParkingLoop,
 } from '../core/destination.js';
-import { errorPolicy, type ParkingPolicy, type Spec, subscriptionSpec } from '../core/destination-spec.js';
+import { errorPolicy, isTemporaryName, type ParkingPolicy, type Spec } from '../core/destination-spec.js';
 import { BeanpostError } from '../core/errors.js';
-import { LIMITS } from '../core/limits.js';
 import { hasMethods, invalidOption, parseOptions } from '../core/options.js';
 import type { ProviderChoice } from '../core/provider-choice.js';
+import { sourceOf } from '../session/source.js';
 import { type BeanSettings, beanOptions, type CheckedBeanOptions } from './bean-options.js';
 import { type BeanClass, declarationOf } from './message-driven.js';
 
@@ -52,6 +51,11 @@ export function defineBean(entry: BeanEntry): BeanDefinition {
   const destination = definitionOf(owner, declaration.destination);
   const given = override(declaration.options, overrides);
   const options = parseOptions(owner, beanOptions, given);
+  if (options.batch && !(declaration.options as BeanSettings | undefined)?.batch) {
+    throw invalidOption(owner, '"batch" changes what onMessage receives, so it must be in @MessageDriven too');
+  }
+  if (isTemporaryName(destination.name))
+    throw invalidOption(owner, "only a session's consumer can read a temporary destination");
   const provider = options.provider ?? destination.provider;
   refuseOtherProvider(owner, 'errorDestination', (given as BeanSettings).errorDestination, provider);
   const source = sourceOf(owner, destination, options);
@@ -68,32 +72,4 @@ function override(declared: unknown, overrides: unknown): unknown {
   const merged: Record<string, unknown> = { ...declared };
   for (const [key, value] of Object.entries(overrides)) merged[key] = override(merged[key], value);
   return merged;
-}
-
-/** The queue or subscription that a consumer of the destination reads. */
-export function sourceOf(
-  owner: string,
-  destination: DestinationDefinition,
-  options: Pick<BeanSettings, 'subscription' | 'durable'>,
-): Spec {
-  const { subscription, durable } = options;
-  if (destination.kind === 'queue') {
-    if (subscription === undefined && durable === undefined) return destination.spec;
-    const option = subscription === undefined ? 'durable' : 'subscription';
-    throw invalidOption(owner, `option "${option}" is for topics, and "${destination.name}" is a queue; remove it`);
-  }
-  if (subscription === undefined && durable !== false) {
-    throw invalidOption(
-      owner,
-      `on ${destination.label} it needs { subscription: '<name>' }, which keeps messages while it is down, or { durable: false }, which does not`,
-    );
-  }
-  const source = subscriptionSpec(destination.spec, subscription, durable ?? true);
-  if (subscription !== undefined && !destinationName.safeParse(source.name).success) {
-    throw invalidOption(owner, `"subscription" and the topic's name together are over ${LIMITS.destinationName} bytes`);
-  }
-  if (subscription === 'errors' || subscription === 'expired') {
-    throw invalidOption(owner, `"${source.name}" is kept for failed messages; give "subscription" another name`);
-  }
-  return source;
 }

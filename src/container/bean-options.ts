@@ -1,9 +1,11 @@
 import type { ServiceIdentifier } from 'inversify';
 import { z } from 'zod';
-import { destinationName, type ParkingTarget, parkingOption } from '../core/destination.js';
+import { type ParkingTarget, parkingOption } from '../core/destination.js';
 import { type Duration, duration, positiveDuration } from '../core/duration.js';
-import { flag, isFunction, oneOf, optionsOf, valueThat, wholeNumber } from '../core/options.js';
+import { isFunction, oneOf, optionsOf, valueThat, wholeNumber } from '../core/options.js';
 import { type ProviderChoice, providerOption } from '../core/provider-choice.js';
+import { type RedeliveryOptions, redeliveryOption } from '../session/redelivery.js';
+import { type SourceOptions, sourceShape } from '../session/source.js';
 import { DEFAULT_TRANSACTION_TIMEOUT } from '../transaction/transaction.js';
 import type { Context } from './context.js';
 
@@ -12,23 +14,28 @@ export type Handler = (body: unknown, context: Context) => unknown;
 /** Wraps a bean's handler. It is called once per bean, at start; what it returns runs inside each transaction. */
 export type Interceptor = (next: Handler, bean: { readonly name: string; readonly destination: string }) => Handler;
 
-export interface RedeliveryOptions {
-  /** Runs in all, the first included, so 1 means no retry. Default: 10. */
-  readonly attempts?: number | undefined;
-  /** The wait before the first retry. It doubles each time, plus up to 20% of jitter. Default: `'1s'`. */
-  readonly delay?: Duration | undefined;
-  /** The longest wait. Default: `'5m'`, or `delay` if that is longer. */
-  readonly maxDelay?: Duration | undefined;
+export interface BatchOptions {
+  /** The most messages in a batch, up to 10,000. Default: 100. */
+  readonly size?: number | undefined;
+  /** How long the first message of a batch waits for more. Default: `'50ms'`. */
+  readonly wait?: Duration | undefined;
+}
+
+export interface RateLimit {
+  /** The most messages that this process starts in any span of `per`, retries included. */
+  readonly messages: number;
+  /** Default: `'1s'`. */
+  readonly per?: Duration | undefined;
 }
 
 /** The options of `@MessageDriven` that `createApp` can override. */
-export interface BeanSettings {
+export interface BeanSettings extends SourceOptions {
   /** The most instances, and so the most messages handled at once. Default: 1. */
   readonly concurrency?: number | undefined;
-  /** On a topic, names the subscription. All instances and processes that use the name share it. Default: none. */
-  readonly subscription?: string | undefined;
-  /** On a topic, `false` receives only what is published while the bean runs. Default: `true`. */
-  readonly durable?: boolean | undefined;
+  /** `onMessage` gets a list of bodies. An app can change the numbers, and not whether a bean has it. Default: none. */
+  readonly batch?: BatchOptions | undefined;
+  /** Default: none. */
+  readonly rateLimit?: RateLimit | undefined;
   readonly redelivery?: RedeliveryOptions | undefined;
   /** After this, `ctx.signal` is aborted, the attempt fails and the handler's later sends are refused. Default: `'5m'`. */
   readonly timeout?: Duration | undefined;
@@ -68,28 +75,13 @@ export const injectOption: z.ZodType<ServiceIdentifier[]> = z.array(
   { error: 'must be a list of classes, strings or symbols' },
 );
 
-const DEFAULT_MAX_DELAY = 5 * 60 * 1000;
-
-const redelivery = optionsOf({
-  attempts: wholeNumber(1).default(10),
-  delay: duration.optional(),
-  maxDelay: duration.optional(),
-})
-  .refine(({ delay = 0, maxDelay = delay }) => delay <= maxDelay, {
-    error: 'must have a "maxDelay" of at least its "delay"',
-  })
-  .transform(({ attempts, delay, maxDelay = Math.max(delay ?? 0, DEFAULT_MAX_DELAY) }) => ({
-    attempts,
-    delay: delay ?? Math.min(1000, maxDelay),
-    maxDelay,
-  }));
-
 export const beanOptions = optionsOf({
   inject: injectOption.optional(),
   concurrency: concurrencyOption.default(1),
-  subscription: destinationName.optional(),
-  durable: flag.optional(),
-  redelivery: redelivery.prefault({}),
+  ...sourceShape,
+  batch: optionsOf({ size: wholeNumber(1, 10_000).default(100), wait: duration.default(50) }).optional(),
+  rateLimit: optionsOf({ messages: wholeNumber(1, 1_000_000), per: positiveDuration.default(1_000) }).optional(),
+  redelivery: redeliveryOption.prefault({}),
   timeout: positiveDuration.default(DEFAULT_TRANSACTION_TIMEOUT),
   transaction: oneOf('required', 'none', 'bean').default('required'),
   errorDestination: parkingOption.optional(),
@@ -98,6 +90,3 @@ export const beanOptions = optionsOf({
 });
 
 export type CheckedBeanOptions = z.output<typeof beanOptions>;
-export type Redelivery = CheckedBeanOptions['redelivery'];
-
-export const DEFAULT_REDELIVERY: Redelivery = redelivery.parse({});

@@ -7,14 +7,16 @@ import { describeError } from '../core/failure.js';
 import type { Envelope } from '../core/message.js';
 import type { Consumer, Delivery, Provider, Source } from '../provider/provider.js';
 import type { Messaging } from '../session/messaging.js';
+import { CRASHED, Settler } from '../session/settler.js';
+import { readingOf } from '../session/source.js';
 import type { Scope } from '../transaction/scope.js';
 import type { BeanDefinition } from './bean-definition.js';
 import type { Interceptor } from './bean-options.js';
-import { InstancePool } from './instance-pool.js';
+import { Feeder, type Job } from './feeder.js';
+import { type Instance, InstancePool } from './instance-pool.js';
 import { Invocation } from './invocation.js';
 import type { Quarantine } from './quarantine.js';
 import { Runner } from './runner.js';
-import { Settler } from './settler.js';
 import { TimeSlice } from './time-slice.js';
 
 /** An instance takes its next message without waiting for the commit of the last, up to these ceilings. */
@@ -22,8 +24,6 @@ const MAX_SETTLING = 4096;
 const MAX_SETTLING_BYTES = 64 * 1024 * 1024;
 /** Each handler that never returns holds its instance and message. Past this many, the bean waits for them. */
 const MAX_STUCK = 10_000;
-
-const CRASHED = { name: 'Crash', message: 'the process died while handling the message, on its last attempt' };
 
 export interface DispatcherParts {
   readonly messaging: Messaging;
@@ -42,6 +42,7 @@ export class Dispatcher {
   private readonly settler: Settler;
   private readonly clock: Clock;
   private readonly slice: TimeSlice;
+  private readonly feeder: Feeder;
   private consumer: Consumer | undefined;
   private state: 'starting' | 'running' | 'stopping' | 'stopped' = 'starting';
   private servesRequests = false;
@@ -53,7 +54,7 @@ export class Dispatcher {
   private settling = 0;
   private settlingBytes = 0;
   /** A message that may have crashed the process, waiting to run alone. */
-  private suspect: Delivery | undefined;
+  private suspect: Job | undefined;
   private runningAlone = false;
   private setbacks = 0;
   /** After a setback, holds back new instances and suspects. The instances that exist go on working. */
@@ -68,10 +69,13 @@ export class Dispatcher {
     this.clock = messaging.environment.clock;
     this.log = messaging.environment.log.child({ bean: bean.name, destination: displayName(bean.source) });
     this.slice = new TimeSlice(this.clock, this.pump);
+    this.feeder = new Feeder(bean.options, this.clock, this.pump);
     this.pool = new InstancePool(bean, build, messaging, this.log);
     this.provider = messaging.links.of(bean.provider).provider;
     this.settler = new Settler(bean, this.provider, messaging.links, this.clock, this.log);
     this.runner = new Runner(bean, interceptors, this.pool, this.settler, messaging, this.log, {
+      split: (job) =>
+        this.state === 'stopped' ? this.track(this.handBack({ ...job, reruns: 1 }), 0) : this.feeder.split(job),
       ended: (settling, bytes) => this.runEnded(settling, bytes),
       unstuck: this.pump,
     });
@@ -91,11 +95,15 @@ export class Dispatcher {
   }
 
   async connect(): Promise<void> {
+    const { options } = this.bean;
     const source: Source = {
-      name: this.bean.source.name,
-      concurrency: () => this.pool.concurrency,
-      timeout: this.bean.options.timeout,
-      onLost: (delivery) => this.runner.abortLost(delivery),
+      ...readingOf(this.bean.source, options),
+      concurrency: () => this.pool.concurrency * (options.batch?.size ?? 1),
+      timeout: options.timeout + (options.batch?.wait ?? 0),
+      onLost: (delivery) => {
+        this.feeder.drop(delivery);
+        this.runner.abortLost(delivery);
+      },
     };
     const consumer = await this.provider.consume(source, this.pump);
     if (this.state === 'starting') this.consumer = consumer;
@@ -127,7 +135,8 @@ export class Dispatcher {
     this.pause?.cancel();
     this.runner.abortAll();
     this.pool.close();
-    if (this.suspect) this.track(this.settler.release(this.suspect), 0);
+    this.feeder.close();
+    for (const job of [this.suspect ?? [], this.feeder.empty()].flat()) this.track(this.handBack(job), 0);
     this.suspect = undefined;
     this.parts.quarantine.leave(this.pump);
   }
@@ -141,8 +150,10 @@ export class Dispatcher {
     this.pumping = true;
     try {
       while (this.mayStart()) {
-        const delivery = this.suspect ?? (this.state === 'running' ? this.consumer : this.consumerOfRequests())?.next();
-        if (!delivery || !this.begin(delivery)) break;
+        const isStopping = this.state !== 'running';
+        const job =
+          this.suspect ?? this.feeder.next(isStopping ? this.consumerOfRequests() : this.consumer, isStopping);
+        if (!job || !this.begin(job)) break;
       }
     } finally {
       this.pumping = false;
@@ -161,13 +172,19 @@ export class Dispatcher {
 
   /** Where requests cannot be picked out, or must wait for their unit, the bean works its way towards them. */
   private consumerOfRequests(): Consumer | undefined {
-    if (!this.provider.capabilities.selectiveConsumers || this.bean.destination.spec.ordered) return this.consumer;
+    const { destination, source, options } = this.bean;
+    if (!this.provider.capabilities.selectiveConsumers || destination.spec.ordered || options.exclusive)
+      return this.consumer;
     if (!this.requests) {
       const requests: { consumer?: Consumer } = {};
       const { requester } = this.parts.messaging;
-      const selector = { text: 'awaited requests', matches: (envelope: Envelope) => requester.isAwaited(envelope) };
+      const own = readingOf(source, options).selector;
+      const selector = {
+        text: `awaited requests\n${own?.text}`,
+        matches: (envelope: Envelope) => requester.isAwaited(envelope) && own?.matches(envelope) !== false,
+      };
       this.requests = requests;
-      this.provider.consume({ name: this.bean.source.name, selector }, this.pump).then(
+      this.provider.consume({ name: source.name, selector }, this.pump).then(
         (consumer) => {
           requests.consumer = consumer;
           this.pump();
@@ -178,25 +195,27 @@ export class Dispatcher {
     return this.requests.consumer;
   }
 
-  /** Returns false if the message has to wait. */
-  private begin(delivery: Delivery): boolean {
-    const { expiration } = delivery.envelope;
+  /** Returns false if the job has to wait. A message that was interrupted is always a job of its own. */
+  private begin(job: Job): boolean {
+    const first = job.deliveries[0] as Delivery;
     this.suspect = undefined;
-    if (delivery.interrupted && delivery.attempts >= this.bean.options.redelivery.attempts) {
-      this.track(this.settler.fail(delivery, 'crash', CRASHED), 0);
-    } else if (expiration !== undefined && expiration <= this.clock.now()) {
-      this.track(this.settler.expire(delivery), 0);
-    } else if (!delivery.interrupted) {
+    if (first.interrupted && first.attempts >= this.bean.options.redelivery.attempts) {
+      this.track(this.settler.fail(first, 'crash', CRASHED), 0);
+    } else if (!first.interrupted || this.hasExpired(first)) {
       this.active++;
-      detached(() => this.handle(delivery));
+      detached(() => this.handle(job));
     } else if (this.tryRunAlone()) {
       this.active++;
       this.runningAlone = true;
-      detached(() => void this.handleAlone(delivery));
+      detached(() => void this.handleAlone(job));
     } else {
-      this.suspect = delivery;
+      this.suspect = job;
     }
     return this.suspect === undefined;
+  }
+
+  private hasExpired({ envelope: { expiration } }: Delivery): boolean {
+    return expiration !== undefined && expiration <= this.clock.now();
   }
 
   private tryRunAlone(): boolean {
@@ -204,45 +223,65 @@ export class Dispatcher {
     return this.isAwaitedBy(isRunningAlone) || this.parts.quarantine.tryEnter(this.pump);
   }
 
-  private handle(delivery: Delivery): void {
-    let body: unknown;
-    try {
-      body = this.bean.destination.body.decode(delivery.envelope);
-    } catch (error) {
-      this.runEnded(this.settler.fail(delivery, 'invalid', error), 0);
+  /** Messages that have expired or are invalid are settled here, and the rest run. */
+  private handle(given: Job): void {
+    const bodies: unknown[] = [];
+    const deliveries = given.deliveries.filter((delivery) => {
+      try {
+        if (!this.hasExpired(delivery)) return bodies.push(this.bean.destination.body.decode(delivery.envelope));
+        this.track(this.settler.expire(delivery), 0);
+      } catch (error) {
+        this.track(this.settler.fail(delivery, 'invalid', error), 0);
+      }
+      return false;
+    });
+    if (deliveries.length === 0) {
+      this.runEnded(Promise.resolve(), 0);
       return;
     }
+    const job = deliveries.length === given.deliveries.length ? given : { ...given, deliveries };
     const instance = this.pool.takeIdle();
-    if (instance) void this.runner.run(delivery, body, instance);
-    else this.runOnNewInstance(delivery, body);
+    if (instance) this.run(job, bodies, instance);
+    else this.runOnNewInstance(job, bodies);
   }
 
-  private runOnNewInstance(delivery: Delivery, body: unknown): void {
+  private run(job: Job, bodies: readonly unknown[], instance: Instance): void {
+    if (job.start) job.start.time = this.clock.elapsed();
+    void this.runner.run(job, bodies, instance);
+  }
+
+  private runOnNewInstance(job: Job, bodies: readonly unknown[]): void {
     this.pool.create().then(
       (instance) => {
         this.setbacks = 0;
-        if (this.state !== 'stopped') return this.runner.run(delivery, body, instance);
+        if (this.state !== 'stopped') return this.run(job, bodies, instance);
         this.pool.giveBack(instance);
-        return this.runEnded(this.settler.release(delivery), 0);
+        return this.runEnded(this.handBack(job), 0);
       },
-      (error: unknown) => this.setBack(delivery, error, 'could not make an instance; trying again'),
+      (error: unknown) => this.setBack(job, error, 'could not make an instance; trying again'),
     );
   }
 
   /** The attempt is stored first, so that it counts even if the process dies. The crash before it counts too. */
-  private async handleAlone(delivery: Delivery): Promise<void> {
+  private async handleAlone(job: Job): Promise<void> {
+    const delivery = job.deliveries[0] as Delivery;
     try {
       await this.provider.recordAttempts(delivery, Math.max(delivery.attempts + 1, 2));
     } catch (error) {
-      this.setBack(delivery, error, 'could not record an attempt; trying again');
+      this.setBack(job, error, 'could not record an attempt; trying again');
       return;
     }
-    if (this.state === 'stopped') this.runEnded(this.settler.release(delivery), 0);
-    else this.handle(delivery);
+    if (this.state === 'stopped') this.runEnded(this.handBack(job), 0);
+    else this.handle(job);
+  }
+
+  /** Uncharged, and flagged as redelivered only if a handler has seen them. */
+  private async handBack({ deliveries, reruns }: Job): Promise<void> {
+    await Promise.all(deliveries.map((each) => (reruns > 0 ? this.settler.requeue(each) : this.settler.release(each))));
   }
 
   /** For a fault that is not the message's: it goes back uncharged, and the bean waits before trying that again. */
-  private setBack(delivery: Delivery, error: unknown, message: string): void {
+  private setBack(job: Job, error: unknown, message: string): void {
     if (this.state !== 'stopped' && !this.pause) {
       this.log.error({ error: describeError(error) }, message);
       this.pause = this.clock.after(backoffDelay(RECOVERY_BACKOFF, ++this.setbacks), () => {
@@ -250,7 +289,7 @@ export class Dispatcher {
         this.pump();
       });
     }
-    this.runEnded(this.settler.release(delivery), 0);
+    this.runEnded(this.handBack(job), 0);
   }
 
   private runEnded(settling: Promise<void>, bytes: number): void {

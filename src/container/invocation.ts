@@ -1,12 +1,14 @@
+import { hash } from 'node:crypto';
 import type { Newable } from 'inversify';
 import type { Logger } from 'pino';
-import { derivedId } from '../core/ids.js';
+import { derivedId, type Lineage } from '../core/ids.js';
 import type { Delivery } from '../provider/provider.js';
 import type { Messaging } from '../session/messaging.js';
 import { findScope, Scope } from '../transaction/scope.js';
 import { Transaction } from '../transaction/transaction.js';
 import type { BeanDefinition } from './bean-definition.js';
 import { runPreDestroy } from './class-metadata.js';
+import type { Job } from './feeder.js';
 import type { Instance } from './instance-pool.js';
 
 /** One message's instance of a class with scope 'message'. */
@@ -20,30 +22,34 @@ interface MessageService {
 
 /** One run of a handler. */
 export class Invocation extends Scope {
+  /** The job's first. */
+  readonly delivery: Delivery;
   services: Map<Newable, MessageService> | undefined;
   isDisposing = false;
   /** On the elapsed clock. */
   startedAt = 0;
+  private lineage: Lineage | undefined;
   private sendCounts: Map<string, number> | undefined;
   private ownLog: Logger | undefined;
 
   constructor(
     readonly messaging: Messaging,
     readonly bean: BeanDefinition,
-    readonly delivery: Delivery,
+    readonly job: Job,
     readonly instance: Instance,
     private readonly beanLog: Logger,
   ) {
     super(messaging, bean.options.transaction === 'required' ? new Transaction() : undefined);
+    this.delivery = job.deliveries[0] as Delivery;
   }
 
   /** The same run gives its sends the same ids on every attempt. */
   override nextId(target: string): string {
-    const { id, replayCount } = this.delivery.envelope;
+    this.lineage ??= lineageOf(this.bean.source.name, this.job);
     this.sendCounts ??= new Map();
     const index = this.sendCounts.get(target) ?? 0;
     this.sendCounts.set(target, index + 1);
-    return derivedId({ source: this.bean.source.name, id, replayCount }, target, index);
+    return derivedId(this.lineage, target, index);
   }
 
   override get log(): Logger {
@@ -72,6 +78,14 @@ export class Invocation extends Scope {
     }
     return next;
   }
+}
+
+/** A batch's sends derive from all of its messages, so that two different batches never give a send the same id. */
+function lineageOf(source: string, { deliveries }: Job): Lineage {
+  const { id, replayCount } = (deliveries[0] as Delivery).envelope;
+  if (deliveries.length === 1) return { source, id, replayCount };
+  const all = deliveries.map(({ envelope }) => `${envelope.id}\0${envelope.replayCount}`).join('\0');
+  return { source, id: hash('sha256', all), replayCount };
 }
 
 export function currentInvocation(): Invocation | undefined {

@@ -1,7 +1,7 @@
 import type { Newable, ServiceIdentifier } from 'inversify';
 import type { Body, Destination, ReplyInput, Topic } from '../core/destination.js';
 import { BeanpostError } from '../core/errors.js';
-import type { BeanOptions } from './bean-options.js';
+import type { BatchOptions, BeanOptions } from './bean-options.js';
 import { declareInjectList, type Injected } from './class-metadata.js';
 import type { Context } from './context.js';
 
@@ -14,6 +14,17 @@ export interface Bean<D extends Destination = Destination> {
   /** Returning commits, and the value answers a request. Throwing rolls back. */
   onMessage: (body: Body<D>, context: Context<Body<D>>) => Answer<D> | Promise<Answer<D>>;
 }
+
+// biome-ignore lint/suspicious/noConfusingVoidType: a batch may answer nothing.
+type Answers<D extends Destination> = readonly Answer<D>[] | void;
+
+/** What `@MessageDriven` asks of a class with the option `batch`. */
+export interface BatchBean<D extends Destination = Destination> {
+  /** Returning commits the whole batch, and a list answers its requests in order. After a throw, it is run in halves. */
+  onMessage: (bodies: Body<D>[], context: Context<Body<D>>) => Answers<D> | Promise<Answers<D>>;
+}
+
+type BeanFor<D extends Destination, Batch> = [Batch] extends [BatchOptions] ? BatchBean<D> : Bean<D>;
 
 export type BeanClass = new (...dependencies: never[]) => { onMessage: (body: never, context: never) => unknown };
 
@@ -28,10 +39,14 @@ const DECLARATION = Symbol.for('beanpost.bean');
  * Makes a class the consumer of a queue or topic. Works as a legacy decorator, as a standard decorator, and as the plain
  * call `MessageDriven(destination, options)(Class)`. The options are checked when an app starts the bean.
  */
-export function MessageDriven<D extends Destination, const Ids extends readonly ServiceIdentifier[] = never[]>(
+export function MessageDriven<
+  D extends Destination,
+  const Ids extends readonly ServiceIdentifier[] = never[],
+  Batch extends BatchOptions | undefined = undefined,
+>(
   destination: D,
-  options?: BeanOptions<Ids>,
-): <Class extends new (...dependencies: Injected<Ids>) => Bean<D>>(
+  options?: BeanOptions<Ids> & { readonly batch?: Batch },
+): <Class extends new (...dependencies: Injected<Ids>) => BeanFor<D, Batch>>(
   bean: Class,
   context?: ClassDecoratorContext,
 ) => Class {

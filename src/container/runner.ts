@@ -1,17 +1,19 @@
 import type { Logger } from 'pino';
 import { Deadlines } from '../core/deadlines.js';
 import { formatDuration } from '../core/duration.js';
-import { BeanpostError, BusinessError } from '../core/errors.js';
-import { describeError } from '../core/failure.js';
+import { BeanpostError, isBusinessError } from '../core/errors.js';
+import { describeError, type FailureReason } from '../core/failure.js';
 import { invalidOption } from '../core/options.js';
-import type { Delivery } from '../provider/provider.js';
+import type { Delivery, Outgoing } from '../provider/provider.js';
 import type { Messaging } from '../session/messaging.js';
+import type { Settler } from '../session/settler.js';
+import { NO_EFFECTS } from '../transaction/transaction.js';
 import type { BeanDefinition } from './bean-definition.js';
 import type { Handler, Interceptor } from './bean-options.js';
 import { type Context, HandlerContext } from './context.js';
+import type { Job } from './feeder.js';
 import type { Instance, InstancePool } from './instance-pool.js';
 import { currentInvocation, Invocation } from './invocation.js';
-import type { Settler } from './settler.js';
 
 /** A handler that has been called and has not returned. */
 export interface RunningHandler {
@@ -25,13 +27,17 @@ export interface RunningHandler {
 }
 
 export interface RunListener {
-  /** Called once per message, when its instance is free for the next. `settling` resolves when its commit is done. */
+  /** A batch has failed, and its messages are still to be settled. */
+  split(job: Job): void;
+  /** Called once per run, when its instance is free for the next. `settling` resolves when its commit is done. */
   ended(settling: Promise<void>, bytes: number): void;
   /** A handler that was cut short has returned at last. */
   unstuck(): void;
 }
 
-/** Takes one message through a handler: call, reply, settle. */
+const NO_REPLIES: readonly Outgoing[] = [];
+
+/** Takes one job through a handler: call, reply, settle. */
 export class Runner {
   private readonly handler: Handler;
   private readonly running: Deadlines<Invocation>;
@@ -60,7 +66,7 @@ export class Runner {
     this.running = new Deadlines(messaging.environment.clock, timeout, (invocation) => {
       const message = `Bean ${bean.name} did not finish in ${formatDuration(timeout)}. Raise its "timeout" if it needs longer.`;
       const error = new BeanpostError('HANDLER_TIMEOUT', message);
-      this.cutShort(invocation, error, () => settler.fail(invocation.delivery, 'error', error));
+      this.cutShort(invocation, error, () => this.fail(invocation.job, 'error', error));
     });
   }
 
@@ -79,14 +85,15 @@ export class Runner {
     }));
   }
 
-  async run(delivery: Delivery, body: unknown, instance: Instance): Promise<void> {
-    const invocation = new Invocation(this.messaging, this.bean, delivery, instance, this.log);
+  async run(job: Job, bodies: readonly unknown[], instance: Instance): Promise<void> {
+    const invocation = new Invocation(this.messaging, this.bean, job, instance, this.log);
+    const body = this.bean.options.batch ? [...bodies] : bodies[0];
     const watch = this.running.watch(invocation);
     invocation.startedAt = watch.since;
     let result: unknown;
     let thrown: { readonly error: unknown } | undefined;
     try {
-      result = await invocation.run(this.handler, body, new HandlerContext(invocation, body));
+      result = await invocation.run(this.handler, body, new HandlerContext(invocation, bodies));
     } catch (error) {
       thrown = { error };
     }
@@ -110,31 +117,33 @@ export class Runner {
   abortAll(): void {
     const reason = new BeanpostError('STOPPED', 'The bean was stopped before the handler finished.');
     for (const invocation of this.running.close()) {
-      this.cutShort(invocation, reason, () => this.settler.requeue(invocation.delivery));
+      this.cutShort(invocation, reason, () => this.requeue(invocation.job.deliveries));
     }
   }
 
   /** The broker is giving the message to somebody else, so the handler is told to stop. */
   abortLost(delivery: Delivery): void {
-    const watch = this.running.find((invocation) => invocation.delivery === delivery);
+    const watch = this.running.find((invocation) => invocation.job.deliveries.includes(delivery));
     if (!watch) return;
     this.running.clear(watch);
     watch.item.log.warn('the broker took the message back while it was being handled');
     const reason = new BeanpostError('DELIVERY_LOST', 'The broker took the message back, and will deliver it again.');
-    this.cutShort(watch.item, reason, () => Promise.resolve());
+    const others = watch.item.job.deliveries.filter((other) => other !== delivery);
+    this.cutShort(watch.item, reason, () => this.requeue(others));
   }
 
   private commit(invocation: Invocation, result: unknown): void {
-    const { delivery, transaction } = invocation;
+    const { job, transaction } = invocation;
+    const fail = (error: unknown): Promise<void> => this.fail(job, 'error', error);
     let settling: Promise<void>;
     let bytes = transaction?.size ?? 0;
     try {
-      const parts = transaction?.end() ?? [];
-      const reply = this.settler.replyTo(delivery.envelope, result);
-      bytes += reply?.envelope.payload.length ?? 0;
-      settling = this.settler.succeed(delivery, parts, reply);
+      if (transaction?.doom) throw transaction.doom;
+      const replies = this.repliesTo(job, result);
+      for (const { envelope } of replies) bytes += envelope.payload.length;
+      settling = this.settler.succeed(job.deliveries, transaction?.end() ?? NO_EFFECTS, replies, fail);
     } catch (error) {
-      settling = this.settler.fail(delivery, 'error', error);
+      settling = fail(error);
     }
     invocation.close();
     this.pool.giveBack(invocation.instance);
@@ -147,7 +156,34 @@ export class Runner {
     invocation.close();
     if (business) this.pool.giveBack(invocation.instance);
     else this.pool.discard(invocation.instance);
-    this.listener.ended(this.settler.fail(invocation.delivery, business ? 'business' : 'error', error), 0);
+    this.listener.ended(this.fail(invocation.job, business ? 'business' : 'error', error), 0);
+  }
+
+  private repliesTo({ deliveries }: Job, result: unknown): readonly Outgoing[] {
+    if (!deliveries.some(wantsReply)) return NO_REPLIES;
+    const results = this.bean.options.batch ? (result ?? deliveries.map(() => undefined)) : [result];
+    if (!Array.isArray(results) || results.length !== deliveries.length) {
+      const message = `Bean ${this.bean.name} must return a list with one answer for each body of its batch, or nothing.`;
+      throw new BeanpostError('INVALID_BODY', message);
+    }
+    const replies: Outgoing[] = [];
+    deliveries.forEach(({ envelope }, index) => {
+      const reply = this.settler.replyTo(envelope, results[index]);
+      if (reply) replies.push(reply);
+    });
+    return replies;
+  }
+
+  /** Only a message that fails alone is charged. */
+  private async fail(job: Job, reason: FailureReason, error: unknown): Promise<void> {
+    const { deliveries } = job;
+    if (deliveries.length === 1) return this.settler.fail(deliveries[0] as Delivery, reason, error);
+    this.log.debug({ size: deliveries.length, error: describeError(error) }, 'a batch failed; running it in halves');
+    this.listener.split(job);
+  }
+
+  private async requeue(deliveries: readonly Delivery[]): Promise<void> {
+    await Promise.all(deliveries.map((delivery) => this.settler.requeue(delivery)));
   }
 
   private cutShort(invocation: Invocation, reason: Error, settle: () => Promise<void>): void {
@@ -158,13 +194,8 @@ export class Runner {
   }
 }
 
-/** Even `instanceof` can throw, as on a revoked proxy. */
-function isBusinessError(thrown: unknown): boolean {
-  try {
-    return thrown instanceof BusinessError;
-  } catch {
-    return false;
-  }
+function wantsReply({ envelope }: Delivery): boolean {
+  return envelope.replyTo !== undefined;
 }
 
 function callBean(body: unknown, context: Context): unknown {

@@ -1,3 +1,4 @@
+import type { Duration } from './duration.js';
 import { randomId } from './ids.js';
 
 export const SORT_HEADERS = ['priority', 'timestamp', 'expiration', 'type', 'correlationId', 'arrival'] as const;
@@ -7,12 +8,42 @@ export type SortKey = ({ readonly header: (typeof SORT_HEADERS)[number] } | { re
   readonly order?: 'asc' | 'desc' | undefined;
 };
 
-/** The most that a queue, or each subscription of a topic, may hold. */
-export interface Quota {
+export interface Amount {
   /** Default: no limit. */
   readonly messages?: number | undefined;
-  /** Counts bodies. Default: no limit. */
+  /** Counts bodies, as they are stored. Default: no limit. */
   readonly bytes?: number | undefined;
+}
+
+/** The most that a queue, each subscription of a topic, or a broker may hold. */
+export interface Quota<Time = Duration> extends Amount {
+  /** How long a send that does not fit waits for room before it is refused. Default: `'10s'`. */
+  readonly wait?: Time | undefined;
+}
+
+/** Above it, a warning is logged and each sender is slowed. It refuses nothing. */
+export interface Threshold<Time = Duration> extends Amount {
+  /** The share of the threshold below which senders speed up again. Default: 0.8. */
+  readonly low?: number | undefined;
+  /** The messages per second that each sender is slowed to at first. Default: 500. */
+  readonly maxRate?: number | undefined;
+  /** Where the slowing ends. Default: 50, or `maxRate` if that is less. */
+  readonly minRate?: number | undefined;
+  /** The time from one rate to the other, down or up. Default: `'60s'`. */
+  readonly ramp?: Time | undefined;
+}
+
+export interface Bounds {
+  readonly quota?: Quota<number> | undefined;
+  readonly threshold?: Threshold<number> | undefined;
+}
+
+/** The send options that a destination can set. Default of each: not set. */
+export interface SendSettings<Time = Duration> {
+  readonly priority?: number | undefined;
+  readonly timeToLive?: Time | undefined;
+  readonly delay?: Time | undefined;
+  readonly persistent?: boolean | undefined;
 }
 
 /** Ignored by other providers. */
@@ -31,13 +62,19 @@ export interface RabbitMqSettings {
 export type ParkingPolicy = DestinationSpec | 'log' | 'discard';
 
 /** What a provider needs to know of a queue or topic. Plain data, in which an absent setting has its default. */
-export interface DestinationSpec {
+export interface DestinationSpec extends Bounds {
   readonly kind: 'queue' | 'topic';
   readonly name: string;
   /** Its messages may belong to units of order. */
   readonly ordered?: true | undefined;
   readonly sort?: readonly SortKey[] | undefined;
-  readonly quota?: Quota | undefined;
+  /** Each unit of order stays with one consumer. */
+  readonly sticky?: true | undefined;
+  /** It gathers units of work, and gives each this many milliseconds to become complete. */
+  readonly gathersFor?: number | undefined;
+  /** Senders apply these two. A provider only keeps them. */
+  readonly defaults?: SendSettings<number> | undefined;
+  readonly overrides?: SendSettings<number> | undefined;
   readonly expiresTo?: ParkingPolicy | undefined;
   readonly deduplicationWindow?: number | undefined;
   readonly rabbitmq?: RabbitMqSettings | undefined;
@@ -49,6 +86,8 @@ export interface SubscriptionSpec {
   readonly name: string;
   readonly topic: DestinationSpec;
   readonly durable: boolean;
+  /** It gets only the messages that this matches when they are published. */
+  readonly selector?: string | undefined;
 }
 
 export type Spec = DestinationSpec | SubscriptionSpec;
@@ -61,11 +100,22 @@ export function temporaryName(): string {
   return TEMPORARY_PREFIX + randomId();
 }
 
+const SESSION_PREFIX = `${TEMPORARY_PREFIX}session.`;
+
+/** For a temporary queue or topic that a user asked for. The other temporary names are beanpost's own. */
+export function sessionsTemporaryName(): string {
+  return SESSION_PREFIX + randomId();
+}
+
+export function isSessionsTemporaryName(name: string | undefined): boolean {
+  return name?.startsWith(SESSION_PREFIX) === true;
+}
+
 export function isTemporaryName(name: string | undefined): boolean {
   return name?.startsWith(TEMPORARY_PREFIX) === true;
 }
 
-/** Whether it outlives its last consumer. */
+/** Whether it outlives the app that declared it. */
 export function isDurable(spec: Spec): boolean {
   return spec.kind === 'subscription' ? spec.durable : !isTemporaryName(spec.name);
 }
@@ -85,9 +135,10 @@ export function subscriptionSpec(topic: DestinationSpec, name: string | undefine
   return { kind: 'subscription', name: name === undefined ? temporaryName() : `${topic.name}.${name}`, topic, durable };
 }
 
-/** The name that people know a queue or subscription by: for a nameless subscription, its topic's. */
+/** The name that people know it by: for a nameless subscription its topic's, and one name for all that is temporary. */
 export function displayName(spec: Spec): string {
-  return isTemporaryName(spec.name) ? settingsOf(spec).name : spec.name;
+  if (!isTemporaryName(spec.name)) return spec.name;
+  return spec.kind === 'subscription' ? displayName(spec.topic) : 'temporary';
 }
 
 /** For `orders.errors` and `orders.expired`, `orders`. */

@@ -2,16 +2,20 @@ import { isDeepStrictEqual } from 'node:util';
 import { z } from 'zod';
 import { BodyFormat } from './body/body-format.js';
 import type { Codec } from './body/codec.js';
+import { quotaOption, thresholdOption } from './bounds-options.js';
 import {
   type DestinationSpec,
+  isSessionsTemporaryName,
   type ParkingPolicy,
   type Quota,
   type RabbitMqSettings,
+  type SendSettings,
   SORT_HEADERS,
   type SortKey,
+  type Threshold,
   withoutParkingSuffix,
 } from './destination-spec.js';
-import { type Duration, positiveDuration } from './duration.js';
+import { type Duration, duration, positiveDuration } from './duration.js';
 import { LIMITS } from './limits.js';
 import {
   flag,
@@ -31,6 +35,13 @@ import { type ProviderChoice, providerOption } from './provider-choice.js';
 /** A destination or a queue's name; or `'log'` or `'discard'`, which delete the message. */
 export type ParkingTarget = Destination | 'log' | 'discard' | (string & {});
 
+export interface GatheringOptions {
+  /** From the arrival of a unit's first part until its parts go to the expiration destination. Default: `'24h'`. */
+  readonly timeout?: Duration | undefined;
+}
+
+export type Gathering = true | GatheringOptions;
+
 export interface DestinationOptions<Body = unknown, Input = Body, Reply = unknown, ReplyInput = Reply> {
   /** Types the body, and validates it at the send and again on receipt. Default: any body. */
   readonly schema?: z.ZodType<Body, Input> | undefined;
@@ -41,18 +52,30 @@ export interface DestinationOptions<Body = unknown, Input = Body, Reply = unknow
    * `true`, each send names it. Default: no units.
    */
   readonly unitOfOrder?: true | ((body: NoInfer<Body>) => string | number | undefined) | undefined;
+  /** Makes each unit of order a message group, which stays with one consumer for as long as that is open. Default: `false`. */
+  readonly sticky?: boolean | undefined;
+  /** Holds the parts of each unit of work until all have come, and delivers them as one list. Default: parts pass singly. */
+  readonly unitOfWork?: Gathering | undefined;
   /** The order of delivery; ties go by arrival. Default: `[{ header: 'priority', order: 'desc' }]`. */
   readonly sort?: readonly SortKey[] | undefined;
-  /** A send that does not fit is refused. Default: no limit. */
+  /** A send that does not fit waits, and is then refused. Default: no limit of its own. */
   readonly quota?: Quota | undefined;
+  /** Default: none. */
+  readonly threshold?: Threshold | undefined;
+  /** For sends that leave these options out. Default: none. */
+  readonly defaults?: SendSettings | undefined;
+  /** Replace what a send says. They also apply to messages that are parked or bridged here. Default: none. */
+  readonly overrides?: SendSettings | undefined;
   /** Where a message goes when it fails for good. Default: the queue `<name>.errors`. */
   readonly errorDestination?: ParkingTarget | undefined;
   /** Where a message goes when it expires. Default: the queue `<name>.expired`. */
   readonly expirationDestination?: ParkingTarget | undefined;
   /** How long a sender's `id` is remembered, so that a repeated send is dropped. Default: `'1h'`. */
   readonly deduplicationWindow?: Duration | undefined;
-  /** The largest encoded body, in bytes. Default: 16 MiB. */
+  /** The largest encoded body, in bytes, before compression and after expansion. Default: 16 MiB. */
   readonly maxBodySize?: number | undefined;
+  /** A body of more bytes than this is sent, held and stored as gzip. Default: none is. */
+  readonly compressAbove?: number | undefined;
   /** Encodes bodies and replies. Default: strings as text, `Uint8Array`s as bytes, and the rest as JSON. */
   readonly codec?: Codec | undefined;
   /** Where the destination lives. Its error, expiration and reply destinations live there too. Default: the app's. */
@@ -89,20 +112,32 @@ export type Reply<D extends Destination> = D[typeof types]['reply'];
 /** What a bean returns to answer a request. */
 export type ReplyInput<D extends Destination> = D[typeof types]['replyInput'];
 
+/** Each message goes to one consumer. With `unitOfWork`, parts are sent singly and received as a list. */
+export function queue<Body = unknown, Input = Body, Reply = unknown, ReplyInput = Reply>(
+  name: string,
+  options: DestinationOptions<Body, Input, Reply, ReplyInput> & { readonly unitOfWork: Gathering },
+): Queue<Body[], Input, Reply, ReplyInput>;
 /** Each message goes to one consumer. */
 export function queue<Body = unknown, Input = Body, Reply = unknown, ReplyInput = Reply>(
   name: string,
   options?: DestinationOptions<Body, Input, Reply, ReplyInput>,
-): Queue<Body, Input, Reply, ReplyInput> {
-  return new DestinationDefinition('queue', name, options) as unknown as Queue<Body, Input, Reply, ReplyInput>;
+): Queue<Body, Input, Reply, ReplyInput>;
+export function queue(name: string, options?: unknown): unknown {
+  return new DestinationDefinition('queue', name, options);
 }
 
+/** Each message goes to every subscription. With `unitOfWork`, parts are sent singly and received as a list. */
+export function topic<Body = unknown, Input = Body, Reply = unknown, ReplyInput = Reply>(
+  name: string,
+  options: DestinationOptions<Body, Input, Reply, ReplyInput> & { readonly unitOfWork: Gathering },
+): Topic<Body[], Input, Reply, ReplyInput>;
 /** Each message goes to every subscription. */
 export function topic<Body = unknown, Input = Body, Reply = unknown, ReplyInput = Reply>(
   name: string,
   options?: DestinationOptions<Body, Input, Reply, ReplyInput>,
-): Topic<Body, Input, Reply, ReplyInput> {
-  return new DestinationDefinition('topic', name, options) as unknown as Topic<Body, Input, Reply, ReplyInput>;
+): Topic<Body, Input, Reply, ReplyInput>;
+export function topic(name: string, options?: unknown): unknown {
+  return new DestinationDefinition('topic', name, options);
 }
 
 const NAME_RULE = `1 to ${LIMITS.destinationName} bytes of text, with no control characters or spaces at its ends, that does not start with "amq." or "beanpost."`;
@@ -146,6 +181,24 @@ const rabbitMqSettings = optionsOf({
   error: 'must have { existing: true } to name an exchange or routing key',
 });
 
+export const priorityOption: z.ZodNumber = wholeNumber(0, 9);
+
+const sendSettings = optionsOf({
+  priority: priorityOption.optional(),
+  timeToLive: duration.optional(),
+  delay: duration.optional(),
+  persistent: flag.optional(),
+}).refine(({ delay, timeToLive }) => !delay || !timeToLive || delay < timeToLive, {
+  error: 'must have a "timeToLive" that is longer than its "delay"',
+});
+
+const DEFAULT_GATHERING_TIME = 24 * 60 * 60 * 1000;
+
+const gathering = z.preprocess(
+  (given) => (given === true ? {} : given),
+  optionsOf({ timeout: positiveDuration.default(DEFAULT_GATHERING_TIME) }),
+);
+
 const destinationOptions = optionsOf({
   schema: zodSchema.optional(),
   reply: zodSchema.optional(),
@@ -154,7 +207,13 @@ const destinationOptions = optionsOf({
     'a function of the body, or true',
   ).optional(),
   sort: z.array(sortKey, { error: 'must be a list of sort keys' }).optional(),
-  quota: optionsOf({ messages: wholeNumber(1).optional(), bytes: wholeNumber(1).optional() }).optional(),
+  sticky: flag.optional(),
+  unitOfWork: gathering.optional(),
+  quota: quotaOption.optional(),
+  threshold: thresholdOption.optional(),
+  defaults: sendSettings.optional(),
+  overrides: sendSettings.optional(),
+  compressAbove: wholeNumber(0).optional(),
   errorDestination: parkingOption.optional(),
   expirationDestination: parkingOption.optional(),
   deduplicationWindow: positiveDuration.optional(),
@@ -184,24 +243,46 @@ export class DestinationDefinition {
     given: unknown = {},
   ) {
     this.label = `${kind} ${JSON.stringify(String(name).slice(0, LIMITS.destinationName))}`;
-    if (!isName(name)) throw invalidOption(this.label, `a name must be ${NAME_RULE}`);
+    if (!isName(name) && !(isHeaderText(name) && isSessionsTemporaryName(name)))
+      throw invalidOption(this.label, `a name must be ${NAME_RULE}`);
     const options = parseOptions(this.label, destinationOptions, given);
     for (const option of ['errorDestination', 'expirationDestination'] as const) {
       refuseParkingLoop(this.label, option, options[option], name);
       refuseOtherProvider(this.label, option, (given as DestinationOptions)[option], options.provider);
+    }
+    if (options.sticky && !options.unitOfOrder) {
+      throw invalidOption(this.label, '"sticky" keeps each unit of order with one consumer, so it needs "unitOfOrder"');
+    }
+    if (options.unitOfWork && options.unitOfOrder) {
+      throw invalidOption(
+        this.label,
+        'a part of a unit of work has no unit of order; remove "unitOfWork" or "unitOfOrder"',
+      );
     }
     this.spec = {
       kind,
       name,
       ordered: options.unitOfOrder ? true : undefined,
       sort: options.sort,
+      sticky: options.sticky || undefined,
+      gathersFor: options.unitOfWork?.timeout,
       quota: options.quota,
+      threshold: options.threshold,
+      defaults: options.defaults,
+      overrides: options.overrides,
       expiresTo: options.expirationDestination,
       deduplicationWindow: options.deduplicationWindow,
       rabbitmq: options.rabbitmq,
     };
-    this.body = new BodyFormat(this.label, 'body', options.schema, options.codec, options.maxBodySize);
-    this.reply = new BodyFormat(this.label, 'reply', options.reply, options.codec, options.maxBodySize);
+    const { schema, reply, codec, maxBodySize: maxSize, compressAbove, unitOfWork } = options;
+    this.body = new BodyFormat(this.label, 'body', {
+      schema,
+      codec,
+      maxSize,
+      compressAbove,
+      gathers: unitOfWork !== undefined,
+    });
+    this.reply = new BodyFormat(this.label, 'reply', { schema: reply, codec, maxSize });
     this.unitOf = options.unitOfOrder === true ? undefined : options.unitOfOrder;
     this.errorsTo = options.errorDestination;
     this.provider = options.provider;

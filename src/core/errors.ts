@@ -1,9 +1,11 @@
 /** Stable across releases. docs/errors.md gives the cause and the way out of each. */
 export type ErrorCode =
   | 'ACCESS_REFUSED'
+  | 'BAD_SEQUENCE'
   | 'CONNECTION_FAILED'
   | 'DELIVERY_LOST'
   | 'DESTINATION_CONFLICT'
+  | 'DESTINATION_IN_USE'
   | 'HANDLER_TIMEOUT'
   | 'INVALID_BEAN'
   | 'INVALID_BODY'
@@ -24,6 +26,8 @@ export type ErrorCode =
   | 'STORE_FULL'
   | 'STORE_LOCKED'
   | 'STORE_TOO_NEW'
+  | 'TOO_MANY_TRANSACTIONS'
+  | 'TOO_MANY_UNACKNOWLEDGED'
   | 'TRANSACTION_ENDED'
   | 'TRANSACTION_TIMEOUT'
   | 'UNKNOWN_DESTINATION'
@@ -55,6 +59,15 @@ export class BusinessError extends Error {
   constructor(message: string, options?: BusinessErrorOptions) {
     super(message, options);
     this.code = options?.code;
+  }
+}
+
+/** Even `instanceof` can throw, as on a revoked proxy. */
+export function isBusinessError(thrown: unknown): boolean {
+  try {
+    return thrown instanceof BusinessError;
+  } catch {
+    return false;
   }
 }
 

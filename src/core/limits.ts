@@ -13,6 +13,8 @@ export const LIMITS = {
   propertiesSize: 32 * KiB,
   /** What one transaction may hold until it commits. */
   transactionSize: 512 * MiB,
+  /** The parts of one unit of work. Their bodies together may take `bodySize`. */
+  workParts: 100_000,
   bridgeHops: 16,
   /** 100 years. */
   duration: 100 * 365.25 * 24 * 60 * 60 * 1000,

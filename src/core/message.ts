@@ -6,6 +6,18 @@ export type Payload = string | Uint8Array;
 
 export const DEFAULT_PRIORITY = 4;
 
+/** Makes a message one part of a whole. */
+export interface UnitOfWork {
+  /** The same for every part, and never used again. */
+  readonly name: string;
+  /** From 1, with no gaps. */
+  readonly sequence: number;
+  /** On the part with the highest number. Default: `false`. */
+  readonly last?: boolean | undefined;
+}
+
+export type Compression = 'gzip' | 'deflate' | 'br';
+
 interface Headers {
   readonly id: string;
   readonly type: string | undefined;
@@ -20,6 +32,7 @@ interface Headers {
   readonly expiration: number | undefined;
   readonly persistent: boolean;
   readonly unitOfOrder: string | undefined;
+  readonly unitOfWork: UnitOfWork | undefined;
   readonly contentType: string | undefined;
   /** Present once the message is in an error or expiration destination. */
   readonly failure: Failure | undefined;
@@ -28,6 +41,7 @@ interface Headers {
 /** A message as providers carry it. Nobody changes one, so it is shared freely. */
 export interface Envelope extends Headers {
   readonly payload: Payload;
+  readonly compression: Compression | undefined;
   readonly properties: Properties | undefined;
   /** How often an operator has replayed it. */
   readonly replayCount: number;
@@ -47,11 +61,16 @@ export interface Message<Body = unknown> extends Headers {
   readonly deliveryCount: number;
   /** Whether a handler may have seen this message before. */
   readonly redelivered: boolean;
+  /** For a gathered unit of work, what each part was sent with, in the order of `body`. */
+  readonly parts: readonly PartHeaders[] | undefined;
 }
+
+export type PartHeaders = Pick<Message, 'id' | 'type' | 'correlationId' | 'timestamp' | 'properties'>;
 
 export interface EncodedBody {
   readonly payload: Payload;
   readonly contentType: string | undefined;
+  readonly compression?: Compression | undefined;
 }
 
 /** The one place where envelopes are made, so that they all have one shape. */
@@ -60,6 +79,7 @@ export function createEnvelope(id: string, timestamp: number, body: EncodedBody,
     id,
     payload: body.payload,
     contentType: body.contentType,
+    compression: body.compression,
     timestamp,
     properties: headers.properties,
     type: headers.type,
@@ -69,31 +89,12 @@ export function createEnvelope(id: string, timestamp: number, body: EncodedBody,
     expiration: headers.expiration,
     persistent: headers.persistent ?? true,
     unitOfOrder: headers.unitOfOrder,
+    unitOfWork: headers.unitOfWork,
     replayCount: headers.replayCount ?? 0,
     firstError: headers.firstError,
     failure: headers.failure,
     via: headers.via,
     replyPath: headers.replyPath,
-  };
-}
-
-export function toMessage<Body>(envelope: Envelope, body: Body, deliveryCount: number): Message<Body> {
-  return {
-    id: envelope.id,
-    body,
-    properties: { ...envelope.properties },
-    type: envelope.type,
-    correlationId: envelope.correlationId,
-    replyTo: envelope.replyTo,
-    priority: envelope.priority,
-    timestamp: envelope.timestamp,
-    expiration: envelope.expiration,
-    persistent: envelope.persistent,
-    unitOfOrder: envelope.unitOfOrder,
-    contentType: envelope.contentType,
-    deliveryCount,
-    redelivered: deliveryCount > 1,
-    failure: envelope.failure && structuredClone(envelope.failure),
   };
 }
 

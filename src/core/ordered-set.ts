@@ -44,6 +44,16 @@ export class OrderedSet<T> {
     return least;
   }
 
+  /** The live ones, in no order. */
+  items(): T[] {
+    return [...this.run, ...this.heap].filter(this.isLive);
+  }
+
+  clear(): void {
+    this.run.retain(() => false);
+    this.heap = [];
+  }
+
   /** Runs each time the size has doubled, so its cost is constant per item. */
   private sweep(): void {
     let previous: T | undefined;

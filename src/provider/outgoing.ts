@@ -3,6 +3,7 @@ import {
   type DestinationSpec,
   displayName,
   expirationPolicy,
+  isSessionsTemporaryName,
   isTemporaryName,
   type ParkingPolicy,
   type Spec,
@@ -27,14 +28,30 @@ export function failureOf(
 /** The sends that take a message to its error or expiration destination. One parked before keeps that first failure. */
 export function park(policy: ParkingPolicy, envelope: Envelope, failure: Failure): Outgoing[] {
   if (typeof policy === 'string') return [];
-  return [
-    moveTo(policy, envelope, { failure: envelope.failure ?? failure, expiration: undefined, firstError: undefined }),
-  ];
+  const changes = { failure: envelope.failure ?? failure, expiration: undefined, firstError: undefined };
+  return [withOverrides(moveTo(policy, envelope, changes), failure.timestamp)];
+}
+
+/** For a message that comes from another destination, rather than from a sender. */
+export function withOverrides(outgoing: Outgoing, now: number): Outgoing {
+  if (!outgoing.to.overrides) return outgoing;
+  const { envelope } = outgoing;
+  const { priority = envelope.priority, persistent = envelope.persistent, timeToLive, delay } = outgoing.to.overrides;
+  const keepsTimes = isRequest(envelope);
+  const expiration = keepsTimes || timeToLive === undefined ? envelope.expiration : timeAfter(now, timeToLive);
+  const due = keepsTimes ? undefined : timeAfter(now, delay);
+  return { ...outgoing, envelope: { ...envelope, priority, persistent, expiration }, due };
+}
+
+/** A time to live or a delay of 0 is none. */
+export function timeAfter(now: number, duration: number | undefined): number | undefined {
+  return duration ? now + Math.ceil(duration) : undefined;
 }
 
 /** Whether somebody awaits a reply, and stops waiting when the message expires. */
 export function isRequest(envelope: Envelope): boolean {
-  return envelope.expiration !== undefined && isTemporaryName(envelope.replyPath?.[0] ?? envelope.replyTo);
+  const address = envelope.replyPath?.[0] ?? envelope.replyTo;
+  return envelope.expiration !== undefined && isTemporaryName(address) && !isSessionsTemporaryName(address);
 }
 
 /** Also true of an AMQP client that waits on direct reply-to, or on a queue that the broker named. */
@@ -52,6 +69,8 @@ export const EXPIRED_ERROR: ErrorDetails = {
   message: 'the time to live ran out before the message was handled',
 };
 
+const INCOMPLETE_ERROR: ErrorDetails = { name: 'Expired', message: 'its unit of work was not complete in time' };
+
 /** The sends that follow an expiry. A request has none: its caller has already been told. */
 export function expire(source: Spec, delivery: Delivery, timestamp: number, log: Logger): Outgoing[] {
   const { envelope, attempts } = delivery;
@@ -59,9 +78,8 @@ export function expire(source: Spec, delivery: Delivery, timestamp: number, log:
   const policy = expirationPolicy(source);
   if (policy === 'log')
     log.warn({ destination: displayName(source), messageId: envelope.id }, 'message expired; deleted');
-  return park(
-    policy,
-    envelope,
-    failureOf(source, delivery, { reason: 'expired', error: EXPIRED_ERROR, attempts, timestamp }),
-  );
+  const isIncomplete =
+    envelope.unitOfWork !== undefined && (envelope.expiration ?? Number.POSITIVE_INFINITY) > timestamp;
+  const error = isIncomplete ? INCOMPLETE_ERROR : EXPIRED_ERROR;
+  return park(policy, envelope, failureOf(source, delivery, { reason: 'expired', error, attempts, timestamp }));
 }

@@ -3,6 +3,7 @@ import type { Clock } from '../core/clock.js';
 import type { DestinationSpec, Spec } from '../core/destination-spec.js';
 import type { ErrorDetails } from '../core/failure.js';
 import type { Envelope } from '../core/message.js';
+import type { Selector } from '../selector/selector.js';
 
 /**
  * Moves messages, and decides nothing about them: a reply, a retry and a move to an error destination all reach it as
@@ -18,11 +19,18 @@ export interface Provider {
   identify(): Promise<string>;
   /** Creates each one, or applies its settings. Once this resolves, a subscription collects its topic's messages. */
   declare(specs: readonly Spec[]): Promise<void>;
+  /**
+   * Deletes a queue, a subscription, or a topic with its subscriptions, if there is one. It refuses with
+   * `DESTINATION_IN_USE` while it has a consumer and, unless `discard` is set, while it holds messages.
+   */
+  remove(name: string, discard: boolean): Promise<void>;
+  /** Opens now what the first sends would otherwise wait for. */
+  prefill?(): Promise<void>;
   /** `wake` is called, never from inside `next`, when a `next` that gave nothing is worth calling again. */
   consume(source: Source, wake: () => void): Promise<Consumer>;
   /**
    * Resolves once every send is stored; no settlement takes effect before that. Commits take effect in the order they
-   * were made. After a rejection the deliveries are still the caller's to settle, unless the code is `DELIVERY_LOST`.
+   * were made, unless one waits for room. After a rejection the deliveries are still the caller's to settle, unless the code is `DELIVERY_LOST`.
    * A provider that may have to hold sends back starts none after `deadline`, on the elapsed clock, and rejects instead.
    */
   commit(sends: readonly Outgoing[], settlements: readonly Settlement[], deadline?: number): Promise<void>;
@@ -70,18 +78,16 @@ export interface Source {
   readonly name: string;
   /** Messages that do not match stay for other consumers. */
   readonly selector?: Selector | undefined;
+  /** Nobody else may consume it meanwhile. Whoever comes second is refused with `DESTINATION_IN_USE`. */
+  readonly exclusive?: boolean | undefined;
+  /** The most messages that may be set aside for this consumer before it has taken them. */
+  readonly prefetch?: number | undefined;
   /** How many messages the caller can work on at once, which is the least worth fetching ahead. */
   readonly concurrency?: (() => number) | undefined;
   /** The longest that the caller keeps a delivery, in milliseconds. */
   readonly timeout?: number | undefined;
   /** Told of each unsettled delivery that the broker takes back, as when the connection is lost. */
   readonly onLost?: ((delivery: Delivery) => void) | undefined;
-}
-
-export interface Selector {
-  /** Equal texts select equally, so their consumers share the work of matching. */
-  readonly text: string;
-  matches(envelope: Envelope): boolean;
 }
 
 /**
@@ -91,7 +97,9 @@ export interface Selector {
 export interface Consumer {
   /** Never returns a message while another of its unit of order is unsettled. It may have expired a moment ago. */
   next(): Delivery | undefined;
-  /** Unsettled deliveries come back as `interrupted`. A source that is not durable ends with its last consumer. */
+  /** Asks the broker whether it has a message that this consumer could take, which `next` may not show yet. */
+  isExpecting(): Promise<boolean>;
+  /** Unsettled deliveries come back as `interrupted`. A subscription that is not durable ends with its last consumer. */
   close(): Promise<void>;
 }
 
@@ -123,6 +131,8 @@ export interface Outgoing {
   readonly due: number | undefined;
   /** Drop it if `to` has taken this id within its de-duplication window. */
   readonly deduplicate: boolean;
+  /** The subscriptions of `to` that must not get it, by their full names. */
+  readonly except?: readonly string[] | undefined;
   /** When it is not known to be stored, fail rather than send it again. */
   readonly atMostOnce?: boolean | undefined;
 }
@@ -140,6 +150,8 @@ export interface Retry {
   readonly delay: number;
   readonly attempts: number;
   readonly firstError: ErrorDetails | undefined;
+  /** Its order matters more than having `attempts` stored, for a provider that cannot do both. Only with no delay. */
+  readonly keepsPlace?: boolean | undefined;
 }
 
 export interface ProviderAdmin {
@@ -147,7 +159,7 @@ export interface ProviderAdmin {
   /** `undefined` if there is no such destination or subscription. */
   stats(name: string): Promise<Stats | undefined>;
   /** Oldest first. A page may be short before the end, which is where `cursor` is `undefined`. */
-  browse(name: string, range: Range): Promise<Page<Delivery>>;
+  browse(name: string, range: Range, view?: View): Promise<Page<Delivery>>;
   /**
    * Like `browse`, but hands out the waiting messages that match, for the caller to acknowledge or release. It ends with
    * those that were there at the first page, or a message that fails again would be replayed without end.
@@ -160,6 +172,12 @@ export interface Range {
   readonly limit: number;
 }
 
+export interface View {
+  readonly matches?: ((envelope: Envelope) => boolean) | undefined;
+  /** Only the current messages, and only those that were there at the first page. */
+  readonly snapshot?: boolean | undefined;
+}
+
 export interface Page<T> {
   readonly items: readonly T[];
   readonly cursor: string | undefined;
@@ -170,7 +188,7 @@ export interface Stats {
   readonly kind: Spec['kind'];
   /** Waiting for a consumer, or for an earlier message of their unit of order. */
   readonly current: number;
-  /** Being handled, or not yet due. */
+  /** Being handled, not yet due, or part of a unit of work that is not complete. */
   readonly pending: number;
   /** Found at start, or received since. */
   readonly total: number;

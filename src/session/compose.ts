@@ -1,20 +1,19 @@
 import type { OutgoingBody } from '../core/body/body-format.js';
 import { type DestinationDefinition, refuseOtherProvider } from '../core/destination.js';
+import type { DestinationSpec, SendSettings } from '../core/destination-spec.js';
 import { BeanpostError } from '../core/errors.js';
 import { describeError, type Failure } from '../core/failure.js';
 import { createEnvelope, type EncodedBody, type Envelope } from '../core/message.js';
 import { HEADER_TEXT, invalidOption, isHeaderText } from '../core/options.js';
 import { copyProperties } from '../core/properties.js';
+import { timeAfter } from '../provider/outgoing.js';
 import type { Outgoing } from '../provider/provider.js';
-import type { Link } from './link.js';
 import type { CheckedSendOptions } from './send-options.js';
 
 /** A destination as an app sends to it: a bare `queue(name)` takes the settings that the app knows for that name. */
-export type SendDefinition = Readonly<DestinationDefinition>;
-
-export interface Targets {
-  /** Throws if it is no destination, or disagrees with another of the same name. */
-  of(owner: string, destination: unknown): { readonly definition: SendDefinition; readonly link: Link };
+export interface SendDefinition extends Readonly<DestinationDefinition> {
+  /** For a topic, its subscriptions that leave out what this app publishes. */
+  readonly noLocal?: ReadonlySet<string> | undefined;
 }
 
 /** Roughly what a message costs in memory beside its body, for the ceilings on buffers. */
@@ -28,13 +27,14 @@ export function weightOf(body: OutgoingBody): number {
 export function composeSend(
   destination: SendDefinition,
   body: OutgoingBody,
-  options: CheckedSendOptions,
+  given: CheckedSendOptions,
   id: string,
   now: number,
   replyQueue?: string,
 ): Outgoing {
-  const { label } = destination;
-  const { delay, timeToLive } = options;
+  const { label, spec, noLocal } = destination;
+  const options = spec.defaults || spec.overrides ? withSettings(spec, given, replyQueue !== undefined) : given;
+  const { delay, timeToLive, unitOfWork } = options;
   if (delay && timeToLive && delay >= timeToLive) {
     throw invalidOption(label, '"timeToLive" counts from the send, so it must be longer than "delay"');
   }
@@ -45,13 +45,30 @@ export function composeSend(
     correlationId: options.correlationId,
     replyTo: replyQueue ?? options.replyTo?.name,
     priority: options.priority,
-    expiration: timeToLive ? now + Math.ceil(timeToLive) : undefined,
+    expiration: timeAfter(now, timeToLive),
     persistent: options.persistent,
     unitOfOrder: unitOf(destination, body.value, options.unitOfOrder),
+    unitOfWork,
   });
-  const due = delay ? now + Math.ceil(delay) : undefined;
+  if (unitOfWork && (delay || envelope.unitOfOrder !== undefined)) {
+    throw invalidOption(label, `a part of a unit of work cannot have ${delay ? 'a "delay"' : 'a unit of order'}`);
+  }
+  const due = timeAfter(now, delay);
   const deduplicate = options.id !== undefined && !replyQueue;
-  return { to: destination.spec, role: 'send', envelope, replyTo: options.replyTo?.spec, due, deduplicate };
+  const except = noLocal?.size ? [...noLocal] : undefined;
+  return { to: spec, role: 'send', envelope, replyTo: options.replyTo?.spec, due, deduplicate, except };
+}
+
+/** A request leaves at once and expires with its timeout, whatever the destination says. */
+function withSettings(
+  { defaults, overrides }: DestinationSpec,
+  given: CheckedSendOptions,
+  isRequest: boolean,
+): CheckedSendOptions {
+  const choose = <Name extends keyof SendSettings>(name: Name): SendSettings<number>[Name] =>
+    overrides?.[name] ?? (given as SendSettings<number>)[name] ?? defaults?.[name];
+  const times = isRequest ? undefined : { timeToLive: choose('timeToLive'), delay: choose('delay') };
+  return { ...given, ...times, priority: choose('priority'), persistent: choose('persistent') };
 }
 
 export function composeReply(

@@ -1,10 +1,10 @@
 import { backoffDelay, RECOVERY_BACKOFF } from '../core/backoff.js';
 import { endsBy, type Timer } from '../core/clock.js';
-import type { Spec } from '../core/destination-spec.js';
+import { isDurable, type Spec } from '../core/destination-spec.js';
 import { detached } from '../core/detached.js';
 import { BeanpostError } from '../core/errors.js';
 import type { ProviderChoice } from '../core/provider-choice.js';
-import type { Environment, Outgoing, Provider } from '../provider/provider.js';
+import type { Environment, Outgoing, Provider, Settlement } from '../provider/provider.js';
 import { type PoolSettings, ProducerPool } from './producer-pool.js';
 
 const LAST_ANSWERS = 3_000;
@@ -17,6 +17,7 @@ export class Link {
   isEssential = false;
   /** What the first send waits for, if that is more than the opening. */
   prepare: (() => Promise<void>) | undefined;
+  private readonly ownPools = new Map<string, ProducerPool>();
   private opening: Promise<void> | undefined;
   private awaitingOpen = 0;
   private reopening: Timer | undefined;
@@ -25,9 +26,22 @@ export class Link {
   constructor(
     readonly provider: Provider,
     private readonly environment: Environment,
-    poolSettings: PoolSettings,
+    private readonly poolSettings: PoolSettings,
   ) {
-    this.pool = new ProducerPool((sends, deadline) => this.send(sends, deadline), environment.clock, poolSettings);
+    this.pool = this.createPool();
+  }
+
+  get pools(): ProducerPool[] {
+    return [this.pool, ...this.ownPools.values()];
+  }
+
+  /** A destination with a quota has producers of its own, or the sends that wait for it would hold up all others. */
+  poolFor(sends: readonly Outgoing[]): ProducerPool {
+    const name = sends.find(mayWait)?.to.name;
+    if (name === undefined) return this.pool;
+    const pool = this.ownPools.get(name) ?? this.createPool();
+    this.ownPools.set(name, pool);
+    return pool;
   }
 
   /** After a failure, the next call tries again. */
@@ -59,8 +73,12 @@ export class Link {
     const closing = this.closeProvider();
     // The provider answers first if it can, since only it knows which sends never left.
     await endsBy(clock, clock.elapsed() + LAST_ANSWERS, closing);
-    this.pool.close();
+    for (const pool of this.pools) pool.close();
     await closing;
+  }
+
+  private createPool(): ProducerPool {
+    return new ProducerPool(this.send.bind(this), this.environment.clock, this.poolSettings);
   }
 
   private async closeProvider(): Promise<void> {
@@ -75,20 +93,21 @@ export class Link {
   }
 
   /** A provider that only some destination names is opened by the first send to it. */
-  private send(sends: readonly Outgoing[], deadline: number): Promise<void> {
+  private send(sends: readonly Outgoing[], deadline: number, settlements: readonly Settlement[]): Promise<void> {
     if (this.closed)
       return Promise.reject(
         new BeanpostError('NOT_SENT', 'Not sent: the app stopped first. It is safe to send again.'),
       );
     this.isEssential = true;
-    if (this.isOpen && !this.prepare && this.awaitingOpen === 0) return this.provider.commit(sends, [], deadline);
+    if (this.isOpen && !this.prepare && this.awaitingOpen === 0)
+      return this.provider.commit(sends, settlements, deadline);
     this.awaitingOpen++;
     // The connection outlives this sender, so it must not inherit its context.
     return detached(() => this.prepare?.() ?? this.open()).then(
       () => {
         this.awaitingOpen--;
         this.prepare = undefined;
-        return this.provider.commit(sends, [], deadline);
+        return this.provider.commit(sends, settlements, deadline);
       },
       (error: unknown) => {
         this.awaitingOpen--;
@@ -107,6 +126,10 @@ export class Link {
     };
     this.reopening = detached(() => this.environment.clock.after(backoffDelay(RECOVERY_BACKOFF, failures), reopen));
   }
+}
+
+function mayWait({ to }: Outgoing): boolean {
+  return to.quota !== undefined && isDurable(to);
 }
 
 function stopping(): BeanpostError {

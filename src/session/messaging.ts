@@ -3,12 +3,12 @@ import { BeanpostError, handled } from '../core/errors.js';
 import { describeError } from '../core/failure.js';
 import { timedId } from '../core/ids.js';
 import { invalidOption, parseOptions } from '../core/options.js';
-import type { Environment } from '../provider/provider.js';
+import type { Environment, Outgoing, Settlement } from '../provider/provider.js';
+import { commitWith } from '../transaction/receipt.js';
 import { findScope, Scope } from '../transaction/scope.js';
-import { Transaction } from '../transaction/transaction.js';
-import type { Targets } from './compose.js';
+import { type Part, Transaction } from '../transaction/transaction.js';
 import { composeSend, weightOf } from './compose.js';
-import type { Links } from './link.js';
+import type { Link, Links } from './link.js';
 import { Requester } from './requester.js';
 import {
   type CheckedSendOptions,
@@ -17,21 +17,35 @@ import {
   sendOptions,
   transactionOptions,
 } from './send-options.js';
+import { Sessions } from './sessions.js';
+import type { Targets } from './targets.js';
 
 const NO_OPTIONS: CheckedSendOptions = {};
+
+export interface MessagingSettings {
+  readonly maxTransactions: number;
+  readonly stopTimeout: number;
+}
 
 /** What all of an app's producers and sessions share. Each call is given the scope that it is made in, if any. */
 export class Messaging {
   readonly requester: Requester;
+  readonly sessions = new Sessions();
+  private openTransactions = 0;
   private state: 'open' | 'stopping' | 'closed' = 'open';
   private readonly transactions = new Map<Scope, Promise<unknown>>();
 
   constructor(
     readonly links: Links,
-    private readonly targets: Targets,
+    readonly targets: Targets,
     readonly environment: Environment,
+    readonly settings: MessagingSettings,
   ) {
     this.requester = new Requester(environment);
+  }
+
+  get isStopping(): boolean {
+    return this.state !== 'open';
   }
 
   send(scope: Scope | undefined, destination: unknown, input: unknown, given: unknown): Promise<string> {
@@ -48,16 +62,23 @@ export class Messaging {
       const work = options.outsideTransaction || scope?.root.hasEnded ? undefined : scope?.root;
       const now = this.environment.clock.now();
       const id = options.id ?? work?.nextId(definition.name) ?? timedId(now);
-      const outgoing = composeSend(definition, body, options, id, now);
-      if (transaction) {
-        transaction.add(link.provider, outgoing, weightOf(body));
-        return Promise.resolve(id);
-      }
-      sending = link.pool.commit([outgoing], weightOf(body), id);
+      sending = this.post(transaction, link, composeSend(definition, body, options, id, now), weightOf(body));
+      if (transaction) return sending;
     } catch (error) {
       sending = Promise.reject(error);
     }
     return scope && !scope.hasEnded ? scope.supervise(sending) : sending;
+  }
+
+  /** Resolves to the message's id: at once in a transaction, else once it is stored. */
+  post(transaction: Transaction | undefined, link: Link, outgoing: Outgoing, weight: number): Promise<string> {
+    const { id } = outgoing.envelope;
+    if (transaction) {
+      transaction.add(link.provider, outgoing, weight);
+      return Promise.resolve(id);
+    }
+    const sends = [outgoing];
+    return link.poolFor(sends).commit(sends, weight, id);
   }
 
   request(
@@ -93,7 +114,7 @@ export class Messaging {
     const refusal = outsideTransaction ? undefined : scope?.refusal;
     if (refusal) throw refusal;
     if (scope?.transaction && !outsideTransaction) return joinTransaction(scope, scope.transaction, work);
-    const inner = new Scope(this, new Transaction(), scope?.hasEnded ? undefined : scope);
+    const inner = this.begin(scope?.hasEnded ? undefined : scope);
     inner.foreign = findScope((other) => other.owner !== this && !other.hasEnded);
     const timer = this.environment.clock.after(timeout, () => {
       const message = `The transaction did not end in ${formatDuration(timeout)}, and was rolled back. Raise "timeout" if it needs longer.`;
@@ -105,20 +126,45 @@ export class Messaging {
     try {
       return await committing;
     } finally {
-      inner.close();
+      this.end(inner);
       this.transactions.delete(inner);
     }
   }
 
-  /** Ends the scope's transaction, and resolves to `result` once its sends are stored. */
+  /** Opens a transaction, which counts towards the limit until `end`. */
+  begin(parent?: Scope): Scope {
+    const { maxTransactions } = this.settings;
+    if (this.openTransactions >= maxTransactions) {
+      throw new BeanpostError(
+        'TOO_MANY_TRANSACTIONS',
+        `${maxTransactions} transactions are open already. Await them, commit or close transacted sessions, or raise "maxTransactions".`,
+      );
+    }
+    this.openTransactions++;
+    return new Scope(this, new Transaction(), parent);
+  }
+
+  /** Rolls back what has not been committed. */
+  end(scope: Scope): void {
+    this.openTransactions--;
+    scope.close();
+  }
+
+  /** Ends the scope's transaction, and resolves to `result` once its sends and acknowledgements are stored. */
   async commit<T>(scope: Scope, result: T): Promise<T> {
-    const transaction = scope.transaction as Transaction;
     if (scope.abortReason) throw scope.abortReason;
-    const parts = transaction.end();
-    if (parts.length > 0) this.assertOpen();
-    await Promise.all(
-      parts.map(({ provider, sends, size }) => this.links.to(provider).pool.commit(sends, size, undefined)),
-    );
+    const { parts, receipts } = (scope.transaction as Transaction).end();
+    const provider = receipts[0]?.provider;
+    if (!provider) await Promise.all(parts.map((part) => this.commitPart(part)));
+    else {
+      await commitWith(receipts, provider, async (acknowledgements) => {
+        if (parts.some((part) => part.provider !== provider)) {
+          await Promise.all(parts.map((part) => part.provider !== provider && this.commitPart(part)));
+        }
+        const home = parts.find((part) => part.provider === provider) ?? { provider, sends: [], size: 0 };
+        await this.commitPart(home, acknowledgements);
+      });
+    }
     return result;
   }
 
@@ -131,11 +177,12 @@ export class Messaging {
   beginStopping(): void {
     this.state = 'stopping';
     this.requester.rejectAll(stopped(), ({ scope }) => scope?.root.hasEnded !== false);
+    this.sessions.beginStopping();
   }
 
-  /** Resolves once the transactions that are open now have ended. */
-  async transactionsEnded(): Promise<void> {
-    await Promise.allSettled(this.transactions.values());
+  /** Resolves once the transactions that are open now, and the sessions' running listeners, have ended. */
+  async workEnded(): Promise<void> {
+    await Promise.allSettled([...this.transactions.values(), this.sessions.idle()]);
   }
 
   /** Refuses new work, and resolves once the sends already made have their answers. */
@@ -143,10 +190,15 @@ export class Messaging {
     this.state = 'closed';
     for (const scope of this.transactions.keys()) if (scope.transaction?.isActive) this.abort(scope, stopped());
     this.requester.rejectAll(stopped(), () => true);
-    await Promise.all(this.links.all.map((link) => link.pool.idle()));
+    await Promise.all(this.links.all.flatMap((link) => link.pools.map((pool) => pool.idle())));
   }
 
-  private assertOpen(): void {
+  private async commitPart({ provider, sends, size }: Part, settlements?: readonly Settlement[]): Promise<void> {
+    this.assertOpen();
+    await this.links.to(provider).poolFor(sends).commit(sends, size, undefined, settlements);
+  }
+
+  assertOpen(): void {
     if (this.state === 'closed') throw new BeanpostError('NOT_RUNNING', 'The app has stopped, so nothing was sent.');
   }
 

@@ -4,8 +4,8 @@ import { type Duration, formatDuration, positiveDuration } from '../core/duratio
 import { BeanpostError } from '../core/errors.js';
 import { Fifo } from '../core/fifo.js';
 import { LIMITS } from '../core/limits.js';
-import { optionsOf, wholeNumber } from '../core/options.js';
-import type { Outgoing } from '../provider/provider.js';
+import { flag, optionsOf, wholeNumber } from '../core/options.js';
+import type { Outgoing, Settlement } from '../provider/provider.js';
 
 export interface ProducerPoolOptions {
   /** How many sends and transactions may be with the provider at once; the rest wait in order. Default: 1024. */
@@ -14,12 +14,15 @@ export interface ProducerPoolOptions {
   readonly timeout?: Duration | undefined;
   /** The memory that unconfirmed sends may hold; past it a send is refused at once. Default: 512 MiB. */
   readonly maxBytes?: number | undefined;
+  /** Open the provider's channels at start, rather than at their first sends. Default: `false`. */
+  readonly prefill?: boolean | undefined;
 }
 
 export const producerPoolOptions = optionsOf({
   size: wholeNumber(1).default(1024),
   timeout: positiveDuration.default(30_000),
   maxBytes: wholeNumber(1).default(LIMITS.transactionSize),
+  prefill: flag.default(false),
 });
 
 export interface PoolSettings {
@@ -31,6 +34,7 @@ export interface PoolSettings {
 interface Job {
   /** Dropped once the provider has them, or the caller has been refused. */
   sends: readonly Outgoing[] | undefined;
+  readonly settlements: readonly Settlement[];
   readonly weight: number;
   readonly result: unknown;
   readonly resolve: (result: never) => void;
@@ -39,6 +43,7 @@ interface Job {
 
 /** The provider gives up a little sooner than we do, since only it knows whether the send has left. */
 const PROVIDER_SHARE = 0.9;
+const NO_SETTLEMENTS: readonly Settlement[] = [];
 
 /** Bounds the commits that senders have under way. A producer is a place in it: each is lent for one commit. */
 export class ProducerPool {
@@ -49,7 +54,11 @@ export class ProducerPool {
   private onIdle: (() => void) | undefined;
 
   constructor(
-    private readonly send: (sends: readonly Outgoing[], deadline: number) => Promise<void>,
+    private readonly send: (
+      sends: readonly Outgoing[],
+      deadline: number,
+      settlements: readonly Settlement[],
+    ) => Promise<void>,
     clock: Clock,
     private readonly options: PoolSettings,
   ) {
@@ -61,7 +70,12 @@ export class ProducerPool {
   }
 
   /** Resolves to `result` once the sends are stored. */
-  commit<Result>(sends: readonly Outgoing[], weight: number, result: Result): Promise<Result> {
+  commit<Result>(
+    sends: readonly Outgoing[],
+    weight: number,
+    result: Result,
+    settlements: readonly Settlement[] = NO_SETTLEMENTS,
+  ): Promise<Result> {
     return new Promise((resolve, reject) => {
       if (this.bytes > 0 && this.bytes + weight > this.options.maxBytes) {
         throw new BeanpostError(
@@ -70,7 +84,7 @@ export class ProducerPool {
         );
       }
       this.bytes += weight;
-      const watch = this.deadlines.watch({ sends, weight, result, resolve, reject });
+      const watch = this.deadlines.watch({ sends, settlements, weight, result, resolve, reject });
       if (this.lent < this.options.size) this.lend(watch);
       else this.waiting.push(watch);
     });
@@ -93,7 +107,7 @@ export class ProducerPool {
     const sends = job.sends as readonly Outgoing[];
     job.sends = undefined;
     this.lent++;
-    this.send(sends, watch.since + this.options.timeout * PROVIDER_SHARE).then(
+    this.send(sends, watch.since + this.options.timeout * PROVIDER_SHARE, job.settlements).then(
       () => {
         job.resolve(job.result as never);
         this.takeBack(watch);

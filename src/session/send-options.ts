@@ -1,7 +1,9 @@
 import { z } from 'zod';
 import { isPlainObject } from '../core/body/json.js';
-import { type Destination, destinationOption } from '../core/destination.js';
+import { type Destination, destinationOption, priorityOption } from '../core/destination.js';
 import { type Duration, duration, positiveDuration } from '../core/duration.js';
+import { LIMITS } from '../core/limits.js';
+import type { UnitOfWork } from '../core/message.js';
 import { flag, headerText, optionsOf, valueThat, wholeNumber } from '../core/options.js';
 import type { PropertyValue } from '../core/properties.js';
 import { DEFAULT_TRANSACTION_TIMEOUT } from '../transaction/transaction.js';
@@ -18,7 +20,7 @@ interface MessageOptions {
   readonly type?: string | undefined;
   /** From 0 to 9; 9 is delivered first. Default: 4. */
   readonly priority?: number | undefined;
-  /** With `false`, the message is never stored, and is lost if the broker stops. Default: `true`. */
+  /** With `false`, the message is lost if the broker stops. Default: `true`. */
   readonly persistent?: boolean | undefined;
   /** Needs a destination with `unitOfOrder`. Default: what the destination's function gives, else none. */
   readonly unitOfOrder?: string | undefined;
@@ -33,6 +35,8 @@ export interface SendOptions extends MessageOptions {
   readonly timeToLive?: Duration | undefined;
   /** The message is not delivered before this has passed, counted from this call. Default: 0. */
   readonly delay?: Duration | undefined;
+  /** For a destination that gathers units of work, or one on the way there. Default: the message is whole. */
+  readonly unitOfWork?: UnitOfWork | undefined;
   /** Send at once, whatever becomes of the current transaction. Default: `false`. */
   readonly outsideTransaction?: boolean | undefined;
 }
@@ -60,7 +64,7 @@ const messageShape = {
   id: headerText.optional(),
   properties: valueThat<object>(isPlainObject, 'a plain object').optional(),
   type: headerText.optional(),
-  priority: wholeNumber(0, 9).optional(),
+  priority: priorityOption.optional(),
   persistent: flag.optional(),
   unitOfOrder: headerText.optional(),
 };
@@ -77,6 +81,11 @@ export const sendOptions = optionsOf({
   replyTo: destinationOption.optional(),
   timeToLive: duration.optional(),
   delay: duration.optional(),
+  unitOfWork: optionsOf({
+    name: headerText,
+    sequence: wholeNumber(1, LIMITS.workParts),
+    last: flag.default(false),
+  }).optional(),
   outsideTransaction: flag.optional(),
 });
 

@@ -95,7 +95,7 @@ export class Scope {
 
   close(): void {
     this.hasEnded = true;
-    this.transaction?.rollBack();
+    this.transaction?.rollBack(this.abortReason);
   }
 
   /** Why work that belongs to this scope is refused now, if it is. */

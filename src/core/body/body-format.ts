@@ -1,8 +1,9 @@
 import { z } from 'zod';
 import { BeanpostError, BusinessError } from '../errors.js';
 import { describeError, type ErrorDetails } from '../failure.js';
+import { LIMITS } from '../limits.js';
 import { type EncodedBody, type Payload, payloadBytes, payloadSize } from '../message.js';
-import { BodyFault, BodyOverflow } from './body-fault.js';
+import { BodyFault, BodyOverflow, within } from './body-fault.js';
 import {
   type BodyKind,
   BYTES_TYPE,
@@ -14,7 +15,9 @@ import {
   type ReplyCodec,
   TEXT_TYPE,
 } from './codec.js';
+import { compress, expand } from './compression.js';
 import { assertRoundTrip, isPlainJson, parseJson, stringifyExactly } from './json.js';
+import { PARTS_TYPE, unpackParts } from './parts.js';
 import { expectedKind, hasDatesOrBigints, revive, wireValue } from './schema-shape.js';
 
 export interface OutgoingBody extends EncodedBody {
@@ -23,21 +26,36 @@ export interface OutgoingBody extends EncodedBody {
   readonly size: number;
 }
 
+export interface FormatSettings {
+  readonly schema: z.ZodType | undefined;
+  readonly codec: Codec | undefined;
+  readonly maxSize: number;
+  readonly compressAbove?: number | undefined;
+  /** What is received is a list of bodies: the parts of a unit of work. */
+  readonly gathers?: boolean | undefined;
+  /** What cannot be decoded is received as text or bytes, rather than refused. */
+  readonly lenient?: boolean | undefined;
+}
+
 const FAULTS_SHOWN = 5;
 const PATH_SHOWN = 12;
 
 /** Takes a destination's bodies, or its replies, between values and payloads: schema, codec and size limit. */
 export class BodyFormat {
+  private readonly schema: z.ZodType | undefined;
+  private readonly codec: Codec | undefined;
+  private readonly maxSize: number;
   private readonly replies: ReplyCodec | undefined;
 
   constructor(
     private readonly owner: string,
     private readonly role: 'body' | 'reply',
-    private readonly schema: z.ZodType | undefined,
-    private readonly codec: Codec | undefined,
-    private readonly maxSize: number,
+    readonly settings: FormatSettings,
   ) {
-    this.replies = role === 'reply' ? codec?.replies : undefined;
+    this.schema = settings.schema;
+    this.codec = settings.codec;
+    this.maxSize = settings.maxSize;
+    this.replies = role === 'reply' ? this.codec?.replies : undefined;
   }
 
   /** Whether the protocol has a reply for a failure. */
@@ -70,7 +88,9 @@ export class BodyFormat {
     }
     const size = payloadSize(payload);
     if (size > this.maxSize) throw this.tooLarge(size);
-    return { payload, contentType, value, size };
+    if (size <= (this.settings.compressAbove ?? size)) return { payload, contentType, value, size };
+    const compressed = compress({ payload, contentType });
+    return { ...compressed, value, size: payloadSize(compressed.payload) };
   }
 
   /** The body of a reply that carries a failure, for callers that do not read our headers. */
@@ -81,11 +101,16 @@ export class BodyFormat {
   }
 
   decode(body: EncodedBody): unknown {
+    if (this.settings.lenient) return this.peek(body);
+    const isGathered = body.contentType === PARTS_TYPE;
     // A string's length is at most its size, and only other programs' messages, which are bytes, can be too large.
-    if (body.payload.length > this.maxSize) throw this.tooLarge(payloadSize(body.payload));
+    if (body.payload.length > this.maxSize && !isGathered) throw this.tooLarge(payloadSize(body.payload));
     try {
-      return this.validate(this.read(body));
+      const value = this.read(body);
+      if (!this.settings.gathers) return this.validate(value);
+      return (isGathered ? (value as unknown[]) : [value]).map((part, index) => this.validatePart(part, index));
     } catch (error) {
+      if (error instanceof BodyOverflow) throw this.tooLarge();
       throw this.replies && (error instanceof BusinessError || error instanceof BeanpostError)
         ? error
         : this.invalid(error);
@@ -102,6 +127,11 @@ export class BodyFormat {
   }
 
   private read(body: EncodedBody): unknown {
+    if (body.contentType === PARTS_TYPE) return unpackParts(body).map((part) => this.readOne(part));
+    return this.readOne(expand(body, this.maxSize));
+  }
+
+  private readOne(body: EncodedBody): unknown {
     // No body at all, as in the reply of a handler that returns nothing, is not for a codec to read.
     if (body.payload.length === 0 && body.contentType === JSON_TYPE) return undefined;
     if (this.codec) {
@@ -132,6 +162,15 @@ export class BodyFormat {
     const result = z.safeParse(this.schema, value);
     if (result.success) return result.data;
     throw result.error;
+  }
+
+  private validatePart(value: unknown, index: number): unknown {
+    try {
+      return this.validate(value);
+    } catch (error) {
+      if (!(error instanceof z.core.$ZodError)) throw within(index, error);
+      throw new z.core.$ZodError(error.issues.map((issue) => ({ ...issue, path: [index, ...issue.path] })));
+    }
   }
 
   /** A recursive schema can follow a circular or very deep body until the stack ends, which names no field. */
@@ -172,6 +211,24 @@ export class BodyFormat {
 
 /** Reads a body as well as it can be read, with no schema and no error: JSON, else text, else bytes. */
 export function decodeLeniently(body: EncodedBody): unknown {
+  try {
+    if (body.contentType === PARTS_TYPE) return unpackParts(body).map(decodePlain);
+    return decodePlain(expand(body, LIMITS.bodySize));
+  } catch {
+    return payloadBytes(body.payload);
+  }
+}
+
+/** The bytes that the sender encoded or, if they cannot be expanded, those that were stored. */
+export function bytesOf(body: EncodedBody): Buffer {
+  try {
+    return payloadBytes(expand(body, LIMITS.bodySize).payload);
+  } catch {
+    return payloadBytes(body.payload);
+  }
+}
+
+function decodePlain(body: EncodedBody): unknown {
   const kind = kindOf(body.contentType);
   return kind === 'bytes' ? decodeAs(kind, body) : decodeUnlabelled(body, kind === 'text' ? [kind] : undefined);
 }

@@ -1,13 +1,17 @@
 import type { Envelope } from '../../core/message.js';
 import { readCursor } from '../cursor.js';
-import type { Delivery, Page, ProviderAdmin, Range, Stats } from '../provider.js';
+import type { Delivery, Page, ProviderAdmin, Range, Stats, View } from '../provider.js';
 import { Checkout, RowDelivery } from './checkout.js';
 import type { Directory } from './directory.js';
-import { type Entry, isWaiting } from './entry.js';
+import { type Entry, isCurrent, isWaiting } from './entry.js';
 import type { Journal } from './journal.js';
 import { pageOf } from './ledger.js';
 import type { Queue } from './queue.js';
 import type { Row } from './store.js';
+
+/** A page of a search ends after this many messages, found or not, so that no call takes long. */
+const MOST_SEARCHED = 100_000;
+const SEARCH_STEP = 1024;
 
 export class BrokerAdmin implements ProviderAdmin {
   constructor(private readonly parts: () => { readonly directory: Directory; readonly journal: Journal }) {}
@@ -20,16 +24,21 @@ export class BrokerAdmin implements ProviderAdmin {
     return this.parts().directory.targets.get(name)?.stats();
   }
 
-  async browse(name: string, range: Range): Promise<Page<Delivery>> {
-    const [after = 0] = readCursor(range.cursor);
-    const { items, last } = await this.read(
-      this.parts().directory.queue(name),
-      after,
-      range.limit,
-      Number.POSITIVE_INFINITY,
-    );
-    const cursor = last?.toString();
-    return { items: items.map(([entry, row]) => new RowDelivery(entry, row)), cursor };
+  async browse(name: string, { cursor, limit }: Range, { matches, snapshot }: View = {}): Promise<Page<Delivery>> {
+    const queue = this.parts().directory.queue(name);
+    const [start = 0, end = snapshot ? queue.ledger.lastSeq : Number.POSITIVE_INFINITY] = readCursor(cursor);
+    const step = matches ? SEARCH_STEP : limit;
+    let found: [Entry, Row][] = [];
+    let after: number | undefined = start;
+    for (let searched = 0; after !== undefined && found.length === 0 && searched < MOST_SEARCHED; searched += step) {
+      const { items, last } = await this.read(queue, after, step, end);
+      found = items.filter(([entry, row]) => (!snapshot || isCurrent(entry)) && matches?.(row.envelope) !== false);
+      after = found.length > limit ? found[limit - 1]?.[0].seq : last;
+    }
+    return {
+      items: found.slice(0, limit).map(([entry, row]) => new RowDelivery(entry, row)),
+      cursor: after === undefined ? undefined : snapshot ? `${after}.${end}` : `${after}`,
+    };
   }
 
   async withdraw(name: string, range: Range, matches: (envelope: Envelope) => boolean): Promise<Page<Delivery>> {

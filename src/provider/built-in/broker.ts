@@ -1,6 +1,7 @@
-import type { Spec } from '../../core/destination-spec.js';
-import { BeanpostError } from '../../core/errors.js';
+import { type Bounds, isDurable, type Spec, settingsOf } from '../../core/destination-spec.js';
+import { BeanpostError, handled } from '../../core/errors.js';
 import { randomId } from '../../core/ids.js';
+import { assertRemovable } from '../in-use.js';
 import type {
   Capabilities,
   Consumer,
@@ -13,22 +14,31 @@ import type {
   Settlement,
   Source,
 } from '../provider.js';
+import { Admission } from './admission.js';
 import { BrokerAdmin } from './broker-admin.js';
 import { Commit, openCheckout } from './commit.js';
 import { QueueConsumer } from './consumer.js';
 import { Directory } from './directory.js';
-import { Expirer } from './expirer.js';
 import { Journal } from './journal.js';
-import { Queue } from './queue.js';
-import type { Store } from './store.js';
+import { Load } from './load.js';
+import { heapLimit, Memory } from './memory.js';
+import { Mover } from './mover.js';
+import { Queue, type QueueParts } from './queue.js';
+import { PAGED, type Store } from './store.js';
 
 const RESTORE_PAGE = 4096;
+const DEFAULT_MEMORY = 64 * 1024 * 1024;
+/** Leaves the rest of the heap to the application, to consumers' margin and to the garbage collector. */
+const SHARE_OF_HEAP = 0.3;
 
-interface Parts {
-  readonly environment: Environment;
-  readonly journal: Journal;
+export interface BrokerSettings extends Bounds {
+  /** For the messages that need no storing, in bytes. */
+  readonly memory?: number | undefined;
+}
+
+interface Parts extends QueueParts {
   readonly directory: Directory;
-  readonly expirer: Expirer;
+  readonly admission: Admission;
 }
 
 /** The built-in provider: an index in memory, with the truth in a `Store`. */
@@ -42,7 +52,10 @@ export class Broker implements Provider {
   private lastSeq = 0;
   private readonly nextSeq = (): number => ++this.lastSeq;
 
-  constructor(private readonly store: Store) {
+  constructor(
+    private readonly store: Store,
+    private readonly settings: BrokerSettings = {},
+  ) {
     const { durable } = store;
     this.capabilities = { durable, atomicCommit: true, deduplication: true, selectiveConsumers: true, sorting: true };
   }
@@ -51,22 +64,26 @@ export class Broker implements Provider {
     if (this.opened)
       throw new BeanpostError('STORE_LOCKED', 'This provider is in use by another app. Give each its own.');
     const journal = new Journal(this.store, environment.clock);
-    const expirer = new Expirer(journal, (sends, settlements) => this.commit(sends, settlements), environment);
+    const mover = new Mover(journal, (sends, settlements) => this.commit(sends, settlements), environment);
+    const { memory = Math.min(DEFAULT_MEMORY, heapLimit() / 16) } = this.settings;
+    const load = new Load('The broker', environment);
+    load.configure(this.settings, heapLimit() * SHARE_OF_HEAP + (this.settings.memory ?? 0));
+    const shared = { environment, journal, mover, load, memory: new Memory(memory, this.store.durable) };
     const directory = new Directory(
-      (spec) => new Queue(spec, journal, environment, (queue, entry) => expirer.add(queue, entry)),
-      (spec) => journal.save(spec),
+      (spec) => new Queue(spec, shared),
+      (name, spec) => journal.save(name, spec),
     );
-    this.opened = { environment, journal, directory, expirer };
+    this.opened = { ...shared, directory, admission: new Admission(journal, environment.clock) };
     this.closing = undefined;
     this.run = randomId();
     try {
       directory.restore(await this.store.open());
-      await this.restoreMessages(directory);
+      await this.restoreMessages(directory, journal);
     } catch (error) {
       await this.close();
       throw error;
     }
-    expirer.start();
+    mover.start();
   }
 
   async identify(): Promise<string> {
@@ -85,13 +102,24 @@ export class Broker implements Provider {
     await journal.write(() => {}); // The write that saves them.
   }
 
-  async consume({ name, selector }: Source, wake: () => void): Promise<Consumer> {
+  async remove(name: string, discard: boolean): Promise<void> {
+    await this.parts.journal.flushed();
     const { directory, journal } = this.parts;
-    const queue = directory.queue(name);
-    const lane = queue.joinLane(selector);
+    const target = directory.targets.get(name);
+    if (!target) return;
+    assertRemovable(name, target.stats(), discard);
+    await Promise.all([directory.delete(target), journal.write(() => {})]);
+  }
+
+  async consume(source: Source, wake: () => void): Promise<Consumer> {
+    const { directory, journal } = this.parts;
+    const queue = directory.queue(source.name);
+    const lane = queue.lanes.join(source, settingsOf(queue.spec));
     const consumer = new QueueConsumer(queue, lane, journal, wake, () => {
       this.consumers.delete(consumer);
-      if (!queue.isDurable && queue.consumers === 0) directory.delete(queue);
+      const { spec, lanes } = queue;
+      // What it has paged is deleted at the next opening, if not now.
+      if (spec.kind === 'subscription' && !spec.durable && lanes.consumers === 0) handled(directory.delete(queue));
     });
     this.consumers.add(consumer);
     try {
@@ -103,19 +131,10 @@ export class Broker implements Provider {
     return consumer;
   }
 
-  commit(sends: readonly Outgoing[], settlements: readonly Settlement[]): Promise<void> {
-    const commit = new Commit(this.nextSeq, this.run);
+  commit(sends: readonly Outgoing[], settlements: readonly Settlement[], deadline?: number): Promise<void> {
     try {
-      const { directory, journal, environment } = this.parts;
-      for (const outgoing of sends) {
-        if (outgoing.replyTo) directory.declareOnce(outgoing.replyTo);
-        const target = directory.targetOf(outgoing);
-        if (target) commit.send(outgoing, target);
-      }
-      for (const settlement of settlements) commit.settle(settlement, environment.clock);
-      return journal.add(commit);
+      return this.parts.admission.admit(() => this.prepare(sends, settlements), deadline);
     } catch (error) {
-      commit.failed();
       return Promise.reject(error);
     }
   }
@@ -138,21 +157,46 @@ export class Broker implements Provider {
     throw new BeanpostError('NOT_RUNNING', 'The broker is not open.');
   }
 
-  private async restoreMessages(directory: Directory): Promise<void> {
+  private prepare(sends: readonly Outgoing[], settlements: readonly Settlement[]): Commit {
+    const { directory, environment, load } = this.parts;
+    const commit = new Commit(this.nextSeq, this.run, load);
+    try {
+      for (const outgoing of sends) {
+        if (outgoing.replyTo && isDurable(outgoing.replyTo)) directory.declareOnce(outgoing.replyTo);
+        const target = directory.targetOf(outgoing);
+        if (target) commit.send(outgoing, target);
+      }
+      for (const settlement of settlements) commit.settle(settlement, environment.clock);
+      return commit;
+    } catch (error) {
+      commit.cancel();
+      throw error;
+    }
+  }
+
+  private async restoreMessages(directory: Directory, journal: Journal): Promise<void> {
+    const paged: number[] = [];
     this.lastSeq = 0;
     for (let page = await this.store.scan(0, RESTORE_PAGE); page.length > 0; ) {
       this.lastSeq = page.at(-1)?.seq ?? 0;
       const nextPage = this.store.scan(this.lastSeq, RESTORE_PAGE); // Read while this one is indexed.
       for (const summary of page) {
+        if (summary.queue === PAGED) {
+          paged.push(summary.seq);
+          continue;
+        }
         if (!directory.targets.has(summary.queue)) directory.create({ kind: 'queue', name: summary.queue });
         directory.queue(summary.queue).restore(summary);
       }
       page = await nextPage;
     }
+    for (const queue of directory.queues()) queue.review();
+    if (paged.length > 0) await journal.remove(paged);
   }
 
-  private async shutDown({ journal, directory, expirer }: Parts): Promise<void> {
-    await expirer.close();
+  private async shutDown({ journal, directory, mover, admission }: Parts): Promise<void> {
+    admission.close();
+    await mover.close();
     await Promise.all([...this.consumers].map((consumer) => consumer.close()));
     this.opened = undefined;
     await journal.flushed();

@@ -3,21 +3,14 @@ import { DEFAULT_DEDUPLICATION_WINDOW, settingsOf } from '../../core/destination
 import { BeanpostError } from '../../core/errors.js';
 import type { Delivery, Outgoing, Settlement } from '../provider.js';
 import { Checkout } from './checkout.js';
-import { type Target, Topic } from './directory.js';
-import { type Entry, summarize } from './entry.js';
+import type { Target } from './directory.js';
 import type { Change } from './journal.js';
-import type { Queue } from './queue.js';
-import type { Batch, Row, RowSummary, Written } from './store.js';
+import { type Load, type Obstacle, Tally } from './load.js';
+import type { Copy, Queue } from './queue.js';
+import type { Batch, Row, Written } from './store.js';
+import { Topic } from './topic.js';
 
 const ROW_OVERHEAD = 128;
-
-/** A send's copy in one queue. */
-interface Copy {
-  readonly queue: Queue;
-  readonly entry: Entry;
-  readonly row: Row;
-  readonly summary: RowSummary;
-}
 
 interface Arrival {
   readonly target: Target;
@@ -45,11 +38,14 @@ export class Commit implements Change {
   private removed = 0;
   private readonly arrivals: Arrival[] = [];
   private readonly departures: Departure[] = [];
+  /** The loads that its sends may not fit, or may be slowed by. */
+  private tight: Set<Load> | undefined;
 
   constructor(
     private readonly nextSeq: () => number,
     /** Differs each time the broker opens. */
     private readonly run: string,
+    private readonly brokerLoad: Load,
   ) {}
 
   /** One that frees as much as it adds, such as a forward or a parking, can go on while the disk is full. */
@@ -60,7 +56,7 @@ export class Commit implements Change {
   send(outgoing: Outgoing, target: Target): void {
     const arrival: Arrival = { target, outgoing, copies: [], onceIndex: -1 };
     this.arrivals.push(arrival);
-    if (target instanceof Topic) for (const queue of target.subscriptions) this.copy(arrival, queue);
+    if (target instanceof Topic) for (const queue of target.recipientsOf(outgoing)) this.copy(arrival, queue);
     else this.copy(arrival, target);
   }
 
@@ -77,9 +73,24 @@ export class Commit implements Change {
       row = { ...checkout.row, claimed: checkout.interrupted };
     } else {
       if (checkout.entry.stored) this.removed += checkout.entry.size + ROW_OVERHEAD;
-      checkout.queue.anticipateRemoval(checkout.entry);
+      checkout.queue.lanes.anticipateRemoval(checkout.entry);
     }
     this.departures.push({ checkout, row, rewrite: settlement.kind === 'retry' || checkout.recorded });
+  }
+
+  obstacle(ticket: number): Obstacle | undefined {
+    if (!this.tight) return undefined;
+    for (const load of this.tight) {
+      const obstacle = load.obstacleTo(this.addedTo(load), this.freedFrom(load), ticket);
+      if (obstacle) return obstacle;
+    }
+    return undefined;
+  }
+
+  /** The milliseconds that its sender should take for it. */
+  pause(): number {
+    if (!this.tight) return 0;
+    return Math.max(...[...this.tight].map((load) => load.throttle.pace())) * this.arrivals.length;
   }
 
   writeTo(batch: Batch): void {
@@ -108,32 +119,58 @@ export class Commit implements Change {
       for (const { queue, entry, summary, row } of copies) {
         if (duplicate) queue.abandon(entry);
         else queue.arrive(entry, summary, row);
+        queue.review();
       }
     }
     for (const { checkout, row } of this.departures) checkout.end(row);
   }
 
   failed(): void {
+    this.cancel();
+    for (const { copies } of this.arrivals) for (const { queue } of copies) queue.review();
+  }
+
+  /** Gives up the places that it has taken. */
+  cancel(): void {
     for (const { copies } of this.arrivals) for (const { queue, entry } of copies) queue.abandon(entry);
     for (const { checkout } of this.departures) checkout.state = 'open';
   }
 
   private copy({ outgoing, copies }: Arrival, queue: Queue): void {
-    const { envelope, due } = outgoing;
-    const stored = envelope.persistent && queue.isDurable;
-    const claimed = stored && queue.wantsSoon(due, envelope.unitOfOrder);
-    const row: Row = {
-      seq: this.nextSeq(),
-      queue: queue.spec.name,
-      envelope,
-      due,
-      attempts: 0,
-      deliveries: 0,
-      claimed,
-    };
-    const summary = summarize(row);
-    if (outgoing.role === 'send' || outgoing.role === 'forward') queue.checkQuota(summary.size);
-    copies.push({ queue, entry: queue.expect(row, summary, stored), row, summary });
-    if (stored || outgoing.deduplicate) this.added += summary.size + ROW_OVERHEAD;
+    const copy = queue.expect(outgoing, this.nextSeq());
+    copies.push(copy);
+    if (copy.entry.stored || outgoing.deduplicate) this.added += copy.entry.size + ROW_OVERHEAD;
+    if (!respectsQuota(outgoing)) return;
+    if (queue.load.isTight) this.noteTight(queue.load);
+    if (this.brokerLoad.isTight) this.noteTight(this.brokerLoad);
   }
+
+  private noteTight(load: Load): void {
+    this.tight ??= new Set();
+    this.tight.add(load);
+  }
+
+  private addedTo(load: Load): Tally {
+    return this.tally(
+      load,
+      this.arrivals.flatMap(({ outgoing, copies }) => (respectsQuota(outgoing) ? copies : [])),
+    );
+  }
+
+  private freedFrom(load: Load): Tally {
+    return this.tally(
+      load,
+      this.departures.flatMap(({ checkout, row }) => (row ? [] : [checkout])),
+    );
+  }
+
+  private tally(load: Load, messages: readonly Pick<Copy, 'queue' | 'entry'>[]): Tally {
+    const tally = new Tally();
+    for (const { queue, entry } of messages) if (load === this.brokerLoad || load === queue.load) tally.add(entry);
+    return tally;
+  }
+}
+
+function respectsQuota({ role }: Outgoing): boolean {
+  return role === 'send' || role === 'forward';
 }

@@ -1,5 +1,7 @@
+import { settingsOf } from '../../core/destination-spec.js';
 import type { Consumer, Delivery } from '../provider.js';
 import { Checkout, type Holder } from './checkout.js';
+import type { Entry } from './entry.js';
 import type { Journal } from './journal.js';
 import type { Lane } from './lane.js';
 import type { Queue } from './queue.js';
@@ -9,6 +11,8 @@ export class QueueConsumer implements Consumer, Holder {
   /** Not a Set, whose outgrown tables would keep settled messages' bodies alive until a full garbage collection. */
   private readonly unsettled: Checkout[] = [];
   private readonly wake: () => void;
+  /** In a sticky queue, the messages of this consumer's groups that others have come upon. */
+  private readonly ownLane: Lane | undefined;
   private closing: Promise<void> | undefined;
 
   constructor(
@@ -19,15 +23,21 @@ export class QueueConsumer implements Consumer, Holder {
     private readonly onClosed: () => void,
   ) {
     this.wake = () => wake(); // Lanes tell consumers apart by this function.
+    this.ownLane = settingsOf(queue.spec).sticky && queue.lanes.open();
   }
 
   next(): Delivery | undefined {
-    const entry = this.closing ? undefined : this.queue.take(this.lane, this.wake);
+    const entry = this.closing ? undefined : this.take();
     if (!entry) return undefined;
     const checkout = new Checkout(this.queue, entry, entry.row as Row, this);
     this.queue.checkOut(entry);
     checkout.slot = this.unsettled.push(checkout) - 1;
     return checkout;
+  }
+
+  async isExpecting(): Promise<boolean> {
+    await this.journal.flushed();
+    return !this.closing && (this.lane.hasReady || this.ownLane?.hasReady === true);
   }
 
   settled(checkout: Checkout): void {
@@ -42,9 +52,24 @@ export class QueueConsumer implements Consumer, Holder {
     return this.closing;
   }
 
+  private take(): Entry | undefined {
+    const { queue, lane, ownLane, wake } = this;
+    if (!ownLane) return queue.lanes.take(lane, wake);
+    const own = queue.lanes.take(ownLane, wake);
+    if (own) return own;
+    for (let entry = lane.take(wake); entry; entry = lane.take(wake)) {
+      const owner: Lane = entry.unit ? lane.ownerOf(entry.unit.name, ownLane) : ownLane;
+      if (owner === ownLane) return entry;
+      owner.add(entry);
+    }
+    return undefined;
+  }
+
   private async finish(): Promise<void> {
-    this.lane.forget(this.wake);
-    this.queue.leaveLane(this.lane);
+    const { queue, lane, ownLane } = this;
+    lane.forget(this.wake);
+    if (ownLane) for (const entry of queue.lanes.drop(ownLane)) lane.add(entry);
+    queue.lanes.leave(lane);
     do {
       await this.journal.flushed();
       for (const checkout of [...this.unsettled]) {

@@ -4,32 +4,12 @@ import {
   isDurable,
   isTemporaryName,
   type Spec,
+  type SubscriptionSpec,
 } from '../../core/destination-spec.js';
 import { BeanpostError } from '../../core/errors.js';
-import type { Outgoing, Stats } from '../provider.js';
+import type { Outgoing } from '../provider.js';
 import type { Queue } from './queue.js';
-
-export class Topic {
-  readonly subscriptions = new Set<Queue>();
-  total = 0;
-
-  constructor(public spec: DestinationSpec) {}
-
-  stats(): Stats {
-    const parts = [...this.subscriptions].map((queue) => queue.stats());
-    const sum = (field: 'current' | 'pending' | 'bytes' | 'consumers'): number =>
-      parts.reduce((total, part) => total + (part[field] ?? 0), 0);
-    return {
-      kind: 'topic',
-      current: sum('current'),
-      pending: sum('pending'),
-      total: this.total,
-      bytes: sum('bytes'),
-      consumers: sum('consumers'),
-      subscriptions: [...this.subscriptions].map((queue) => queue.spec.name),
-    };
-  }
-}
+import { Topic } from './topic.js';
 
 export type Target = Queue | Topic;
 
@@ -41,7 +21,8 @@ export class Directory {
 
   constructor(
     private readonly createQueue: (spec: Spec) => Queue,
-    private readonly save: (spec: Spec) => void,
+    /** With no spec, deletes it. */
+    private readonly save: (name: string, spec: Spec | undefined) => void,
   ) {}
 
   restore(specs: readonly Spec[]): void {
@@ -54,10 +35,10 @@ export class Directory {
     const existing = this.targets.get(spec.name);
     if (existing) assertSameKind(existing.spec, spec);
     const target = existing ?? this.create(spec);
-    if (target instanceof Topic) this.configureTopic(target, spec as DestinationSpec);
-    else if (spec.kind !== 'subscription') target.spec = spec;
+    if (spec.kind === 'subscription') this.select(target as Queue, spec);
+    else target.spec = spec;
     if (spec.kind !== 'subscription' && hasSettings(spec)) this.declared.add(spec.name);
-    if (isDurable(spec)) this.save(spec);
+    if (isDurable(spec)) this.save(spec.name, spec);
     return target;
   }
 
@@ -67,7 +48,7 @@ export class Directory {
     const target = this.targets.get(to.name);
     if (target) return target;
     if (!isTemporaryName(to.name)) {
-      this.save(to);
+      this.save(to.name, to);
       return this.create(to);
     }
     if (role === 'reply') return undefined;
@@ -85,13 +66,17 @@ export class Directory {
     return [...this.targets.values()].filter((target): target is Queue => !(target instanceof Topic));
   }
 
-  delete(queue: Queue): void {
-    const { spec } = queue;
-    queue.close();
-    if (this.targets.get(spec.name) !== queue) return;
+  /** Resolves once its messages are gone from the store. */
+  async delete(target: Target): Promise<void> {
+    const { spec } = target;
+    if (this.targets.get(spec.name) !== target) return;
+    const ending =
+      target instanceof Topic ? [...target.subscriptions.keys()].map((queue) => this.delete(queue)) : [target.end()];
     this.targets.delete(spec.name);
     this.declared.delete(spec.name);
-    if (spec.kind === 'subscription') (this.targets.get(spec.topic.name) as Topic).subscriptions.delete(queue);
+    if (spec.kind === 'subscription') this.topicOf(spec).unsubscribe(target as Queue);
+    if (isDurable(spec)) this.save(spec.name, undefined);
+    await Promise.all(ending);
   }
 
   create(spec: Spec): Target {
@@ -99,7 +84,7 @@ export class Directory {
     if (spec.kind === 'subscription') {
       const topic = (this.targets.get(spec.topic.name) ?? this.create(spec.topic)) as Topic;
       target = this.createQueue({ ...spec, topic: topic.spec });
-      topic.subscriptions.add(target);
+      topic.subscribe(target);
     } else {
       target = spec.kind === 'topic' ? new Topic(spec) : this.createQueue(spec);
     }
@@ -114,12 +99,22 @@ export class Directory {
     return isSettled ? target : this.declare(spec);
   }
 
-  /** A subscription follows its topic's settings even while no bean is reading it. */
-  private configureTopic(topic: Topic, spec: DestinationSpec): void {
-    topic.spec = spec;
-    for (const queue of topic.subscriptions) {
-      if (queue.spec.kind === 'subscription') queue.spec = { ...queue.spec, topic: spec };
+  /** The backlog stays, and the new selector applies to new messages. */
+  private select(queue: Queue, { name, selector }: SubscriptionSpec): void {
+    const before = queue.spec as SubscriptionSpec;
+    if (before.selector === selector) return;
+    if (queue.lanes.consumers > 0) {
+      throw new BeanpostError(
+        'DESTINATION_CONFLICT',
+        `Subscription "${name}" is being consumed with another selector. Use the same one, or another subscription.`,
+      );
     }
+    queue.spec = { ...before, selector };
+    this.topicOf(before).subscribe(queue);
+  }
+
+  private topicOf({ topic }: SubscriptionSpec): Topic {
+    return this.targets.get(topic.name) as Topic;
   }
 }
 

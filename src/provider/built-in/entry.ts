@@ -1,4 +1,5 @@
 import { payloadSize } from '../../core/message.js';
+import type { Selector } from '../../selector/selector.js';
 import type { Row, RowSummary } from './store.js';
 
 export type EntryState =
@@ -6,6 +7,8 @@ export type EntryState =
   | 'arriving'
   /** Not yet due. */
   | 'delayed'
+  /** Waiting for the other parts of its unit of work. */
+  | 'held'
   /** Due, but behind another message of its unit of order. */
   | 'blocked'
   | 'ready'
@@ -19,17 +22,27 @@ export interface UnitLink {
   next: Entry | undefined;
 }
 
+/** What an entry knows of a lane. */
+export interface Selection {
+  readonly selector: Selector | undefined;
+  readonly isOpen: boolean;
+  add(entry: Entry): void;
+}
+
 /** What only a sorted queue or one with selective consumers knows of a message. */
 export interface Traits {
   /** Its values for the queue's sort keys, worked out only while the queue has consumers. */
   sortValues: readonly unknown[] | undefined;
-  /** The texts of the selectors that it is known to match. */
-  matches: readonly string[];
+  /** The selective lanes that it belongs in. Some may have closed. */
+  lanes: readonly Selection[];
 }
 
 const PRIORITY_BITS = 0b1111;
 const STORED = 0b1_0000;
 const INTERRUPTED = 0b10_0000;
+const PART = 0b100_0000;
+const WEIGHT_SHIFT = 7;
+const WEIGHT_UNIT = 64;
 
 /** A message in the index. A large backlog is mostly these, so every field must earn its 8 bytes. */
 export class Entry {
@@ -42,10 +55,20 @@ export class Entry {
   traits: Traits | undefined = undefined;
   private bits: number;
 
-  constructor(summary: RowSummary, stored: boolean) {
+  constructor(summary: RowSummary, stored: boolean, weight: number) {
     this.seq = summary.seq;
     this.size = summary.size;
-    this.bits = (summary.priority & PRIORITY_BITS) | (stored ? STORED : 0);
+    this.bits = (summary.priority & PRIORITY_BITS) | (stored ? STORED : 0) | (summary.held ? PART : 0);
+    this.bits |= Math.ceil(weight / WEIGHT_UNIT) << WEIGHT_SHIFT;
+  }
+
+  /** Roughly the memory that it takes. */
+  get weight(): number {
+    return (this.bits >>> WEIGHT_SHIFT) * WEIGHT_UNIT;
+  }
+
+  get isPart(): boolean {
+    return (this.bits & PART) !== 0;
   }
 
   get priority(): number {
@@ -65,15 +88,19 @@ export class Entry {
   }
 }
 
-export function summarize({ seq, queue, envelope, due, claimed }: Row): RowSummary {
+export function summarize({ seq, queue, envelope, due, claimed, held }: Row): RowSummary {
   const { priority, expiration, unitOfOrder: unit } = envelope;
-  return { seq, queue, priority, size: payloadSize(envelope.payload), due, expiration, unit, claimed };
+  return { seq, queue, priority, size: payloadSize(envelope.payload), due, expiration, unit, claimed, held };
 }
 
 export function isReady(entry: Entry): boolean {
   return entry.state === 'ready';
 }
 
+export function isCurrent(entry: Entry): boolean {
+  return entry.state === 'ready' || entry.state === 'blocked';
+}
+
 export function isWaiting(entry: Entry): boolean {
-  return entry.state === 'ready' || entry.state === 'blocked' || entry.state === 'delayed';
+  return isCurrent(entry) || entry.state === 'delayed' || entry.state === 'held';
 }

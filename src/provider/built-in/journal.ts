@@ -41,7 +41,8 @@ class Group {
 /** Group commit: one write at a time, which carries every change made while the one before was under way. */
 export class Journal {
   private readonly groups = new Fifo<Group>();
-  private readonly unsaved = new Map<string, Spec>();
+  /** `undefined` for a destination to delete. */
+  private readonly unsaved = new Map<string, Spec | undefined>();
   private busy = false;
   private lastOutcome: Promise<void> = Promise.resolve();
 
@@ -65,13 +66,18 @@ export class Journal {
   }
 
   /** Goes with every write from the next on, until one succeeds, so that no row is stored before its destination. */
-  save(spec: Spec): void {
-    this.unsaved.set(spec.name, spec);
+  save(name: string, spec: Spec | undefined): void {
+    this.unsaved.set(name, spec);
   }
 
   /** For a write that nothing in memory waits on. */
   write(writeTo: (batch: Batch) => void): Promise<void> {
     return this.add({ growth: undefined, writeTo, written: () => {}, failed: () => {} });
+  }
+
+  /** Deletes rows that the index has already let go of. */
+  remove(seqs: readonly number[]): Promise<void> {
+    return this.write((batch) => seqs.forEach((seq) => void batch.remove.push(seq)));
   }
 
   /** Resolves once every change made so far has been written or has failed. */
@@ -128,11 +134,14 @@ export class Journal {
       change.writeTo(batch);
       batch.growth += change.growth ?? 0;
     }
-    const specs = [...this.unsaved.values()];
-    for (const spec of specs) batch.destinations.push(spec);
+    const specs = [...this.unsaved];
+    for (const [name, spec] of specs) {
+      if (spec) batch.destinations.push(spec);
+      else batch.dropped.push(name);
+    }
     try {
       const written = batch.isEmpty ? NOTHING_WRITTEN : await this.store.write(batch);
-      for (const spec of specs) if (this.unsaved.get(spec.name) === spec) this.unsaved.delete(spec.name);
+      for (const [name, spec] of specs) if (this.unsaved.get(name) === spec) this.unsaved.delete(name);
       return written;
     } catch (error) {
       return error instanceof Error ? error : new Error(String(error));

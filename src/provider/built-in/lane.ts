@@ -1,12 +1,16 @@
 import { OrderedSet } from '../../core/ordered-set.js';
-import type { Selector } from '../provider.js';
+import { RecentMap } from '../../core/recent-map.js';
+import type { Selector } from '../../selector/selector.js';
 import { type Entry, isReady } from './entry.js';
 import type { Order } from './order.js';
 import type { Window } from './window.js';
 
+const GROUPS_REMEMBERED = 100_000;
+
 /** The ready messages of a queue that one selector matches, in order of delivery, for all consumers with that selector. */
 export class Lane {
   consumers = 0;
+  isOpen = true;
   /** Settles once the lane holds the backlog that was there when it was opened. */
   built: Promise<void> = Promise.resolve();
   /** Those in the window, or on their way into it. */
@@ -14,6 +18,7 @@ export class Lane {
   private readonly far: OrderedSet<Entry>;
   /** The consumers that found nothing, longest wait first. */
   private readonly sleepers = new Set<() => void>();
+  private owners: RecentMap<string, Lane> | undefined;
   private wakeScheduled = false;
   private awaitedBody = false;
 
@@ -31,6 +36,19 @@ export class Lane {
     return this.far.size === 0;
   }
 
+  get hasReady(): boolean {
+    return (this.near.peek() ?? this.far.peek()) !== undefined;
+  }
+
+  /** The private lane of the consumer that a message group stays with. It is `taker`, unless another has the group. */
+  ownerOf(group: string, taker: Lane): Lane {
+    this.owners ??= new RecentMap(GROUPS_REMEMBERED);
+    const known = this.owners.get(group);
+    const owner = known?.isOpen ? known : taker;
+    this.owners.set(group, owner);
+    return owner;
+  }
+
   add(entry: Entry): void {
     (this.window.holds(entry) ? this.near : this.far).add(entry);
     this.wakeSoon();
@@ -43,7 +61,7 @@ export class Lane {
     this.awaitedBody = false;
     if (next?.row) return this.near.pop();
     if (next) {
-      this.window.load(next);
+      if (this.window.mayLoad) this.window.load(next);
       this.window.noteStarved();
     }
     this.sleepers.add(wake);
@@ -54,6 +72,16 @@ export class Lane {
     this.sleepers.delete(wake);
   }
 
+  /** Returns the entries that were in it, some of them more than once. */
+  close(): Entry[] {
+    const entries = [...this.near.items(), ...this.far.items()];
+    this.isOpen = false;
+    this.near.clear();
+    this.far.clear();
+    this.owners = undefined;
+    return entries;
+  }
+
   /** Follows an emptying of the window. */
   retreat(): void {
     for (let entry = this.near.pop(); entry; entry = this.near.pop()) this.far.add(entry);
@@ -61,12 +89,12 @@ export class Lane {
   }
 
   bodiesLoaded(): void {
-    this.awaitedBody = this.sleepers.size > 0;
+    this.awaitedBody = this.sleepers.size > 0 && this.near.size > 0;
     this.wakeSoon();
   }
 
   private wakeSoon(): void {
-    if (this.wakeScheduled || this.sleepers.size === 0) return;
+    if (this.wakeScheduled || this.sleepers.size === 0 || this.near.size + this.far.size === 0) return;
     this.wakeScheduled = true;
     setImmediate(() => {
       this.wakeScheduled = false;
@@ -80,13 +108,13 @@ export class Lane {
   private refill(): void {
     const { near, far, window } = this;
     let candidate = far.peek();
-    if (!candidate) return;
+    if (!candidate || (!window.mayLoad && near.peek() === undefined)) return;
     const head = near.peek();
     // A consumer that has just waited for a body gets it. Otherwise a stream of ever more urgent arrivals, each of
     // which must first be read, could keep it from getting any.
     const overtaken = head !== undefined && !this.awaitedBody && this.order.compare(candidate, head) < 0;
-    if (head && !overtaken && (near.size * 2 > window.limit || !window.hasBytesLeft)) return;
-    let room = overtaken ? window.limit : window.limit - near.size;
+    if (head && !overtaken && (near.size * 2 > window.share || !window.hasBytesLeft)) return;
+    let room = overtaken ? window.share : window.share - near.size;
     do {
       far.pop();
       window.load(candidate);

@@ -37,7 +37,7 @@ export class Ledger {
   }
 }
 
-const PAGE_BYTES = 16 * 1024 * 1024;
+export const PAGE_BYTES: number = 16 * 1024 * 1024;
 
 /** The first entries, as many as can be read together: at most `limit`, and ending with the one that passes 16 MiB. */
 export function pageOf(entries: Iterable<Entry>, limit: number): Entry[] {

@@ -28,6 +28,7 @@ export class MemoryStore implements Store {
 
   async write(batch: Batch): Promise<Written> {
     for (const spec of batch.destinations) this.destinations.set(spec.name, spec);
+    for (const name of batch.dropped) this.destinations.delete(name);
     for (const row of batch.put) this.rows.set(row.seq, row);
     const duplicates = batch.putOnce.map((put) => !this.putOnce(put, batch.now));
     for (const [seq, row] of this.find(batch.unclaim)) this.rows.set(seq, { ...row, claimed: false });

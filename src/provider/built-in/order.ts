@@ -14,6 +14,17 @@ const BY_PRIORITY: Order = { compare: (a, b) => b.priority - a.priority || a.seq
 export function orderOf(keys: readonly SortKey[] | undefined): Order {
   if (!keys) return BY_PRIORITY;
   const signs = keys.map((key) => (key.order === 'desc' ? -1 : 1));
+  const headers = keys.map((key) => ('header' in key ? key.header : undefined));
+  if (headers.every((header) => header === 'priority' || header === 'arrival')) {
+    const [byPriority = 0, byArrival = 1] = ['priority', 'arrival'].map(
+      (header) => signs[headers.indexOf(header as 'arrival')],
+    );
+    const weight = headers[0] === 'priority' ? byPriority : 0; // No two arrive together, so a later key never counts.
+    return {
+      compare: (a, b) => (a.priority - b.priority) * weight || (a.seq - b.seq) * byArrival,
+      valuesOf: undefined,
+    };
+  }
   return {
     valuesOf: (row) => keys.map((key) => sortValue(key, row)),
     compare(a, b) {

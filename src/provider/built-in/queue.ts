@@ -1,17 +1,37 @@
 import { isDurable, type Spec, settingsOf } from '../../core/destination-spec.js';
-import { BeanpostError } from '../../core/errors.js';
-import type { Environment, Selector, Stats } from '../provider.js';
-import { Entry, type EntryState, isReady, isWaiting, type Traits } from './entry.js';
+import { payloadSize } from '../../core/message.js';
+import { expire, moveTo } from '../outgoing.js';
+import type { Environment, Outgoing, Stats } from '../provider.js';
+import type { Checkout } from './checkout.js';
+import { type Entry, type EntryState, isWaiting, summarize } from './entry.js';
 import type { Journal } from './journal.js';
-import { Lane } from './lane.js';
-import { Ledger, pageOf } from './ledger.js';
-import { type Order, orderOf } from './order.js';
+import { Lanes } from './lanes.js';
+import { Ledger } from './ledger.js';
+import { Load } from './load.js';
+import type { Memory } from './memory.js';
+import type { Mover } from './mover.js';
 import { Schedule } from './schedule.js';
-import type { Row, RowSummary } from './store.js';
+import { PAGED, type Row, type RowSummary } from './store.js';
 import { Units } from './units.js';
-import { Window } from './window.js';
+import { gather, partOf, Works } from './works.js';
 
-const SCAN_PAGE = 2048;
+/** What all of a broker's queues share. */
+export interface QueueParts {
+  readonly environment: Environment;
+  readonly journal: Journal;
+  readonly mover: Mover;
+  readonly memory: Memory;
+  /** The whole broker's. */
+  readonly load: Load;
+}
+
+/** A send's copy in one queue. */
+export interface Copy {
+  readonly queue: Queue;
+  readonly entry: Entry;
+  readonly row: Row;
+  readonly summary: RowSummary;
+}
 
 /**
  * The index of one queue or subscription. An entry is `delayed` until it is due, `blocked` until it leads its unit of
@@ -19,118 +39,106 @@ const SCAN_PAGE = 2048;
  */
 export class Queue {
   readonly ledger = new Ledger();
+  readonly lanes: Lanes;
+  readonly load: Load;
+  /** It was deleted, so whatever still comes to it is dropped. */
+  hasEnded = false;
   private readonly units = new Units();
-  private readonly window: Window;
+  private readonly works: Works;
   private readonly dueTimes: Schedule;
   private readonly expiryTimes: Schedule;
-  private everyMessage: Lane | undefined;
-  private readonly selective = new Map<string, Lane>();
-  private order: Order = orderOf(undefined);
   private pending = 0;
   private total = 0;
   private bytes = 0;
-  private arriving = 0;
-  private arrivingBytes = 0;
 
   constructor(
-    public spec: Spec,
-    private readonly journal: Journal,
-    private readonly environment: Environment,
-    onExpired: (queue: Queue, entry: Entry) => void,
+    private settings: Spec,
+    private readonly parts: QueueParts,
   ) {
-    this.window = new Window(journal, environment, () => this.lanes.forEach((lane) => void lane.bodiesLoaded()));
-    this.dueTimes = new Schedule(environment.clock, isDelayed, (entry) => this.place(entry, undefined));
-    this.expiryTimes = new Schedule(environment.clock, isPresent, (entry) => {
-      if (isWaiting(entry)) onExpired(this, entry);
+    const { environment, journal, mover } = parts;
+    const { clock, log } = environment;
+    const label = `${settings.kind} "${settings.name}"`;
+    const expiryOf = (checkouts: readonly Checkout[]): Outgoing[] =>
+      checkouts.flatMap((checkout) => expire(this.spec, checkout, clock.now(), log));
+    this.lanes = new Lanes(label, this.ledger, journal, environment);
+    this.load = new Load(label, environment);
+    this.works = new Works(label, (entries) => mover.add(this, { entries, sendsFor: wholeOf }));
+    this.dueTimes = new Schedule(clock, isDelayed, (entry) => this.place(entry, undefined));
+    this.expiryTimes = new Schedule(clock, isPresent, (entry) => {
+      if (isWaiting(entry)) mover.add(this, { entries: [entry], sendsFor: expiryOf });
     });
+    this.spec = settings;
+  }
+
+  get spec(): Spec {
+    return this.settings;
+  }
+
+  set spec(spec: Spec) {
+    this.settings = spec;
+    this.load.configure(settingsOf(spec));
   }
 
   get isDurable(): boolean {
-    return isDurable(this.spec);
-  }
-
-  get consumers(): number {
-    return this.lanes.reduce((sum, lane) => sum + lane.consumers, 0);
+    return isDurable(this.settings);
   }
 
   stats(): Stats {
-    const { pending, total, bytes, consumers } = this;
-    return {
-      kind: this.spec.kind,
-      current: this.ledger.size - pending,
-      pending,
-      total,
-      bytes,
-      consumers,
-      subscriptions: [],
-    };
-  }
-
-  /** Whether a message about to be stored should be claimed in the same write. */
-  wantsSoon(due: number | undefined, unit: string | undefined): boolean {
-    return this.everyMessage?.isCaughtUp === true && due === undefined && this.window.hasRoom && !this.units.has(unit);
-  }
-
-  checkQuota(size: number): void {
-    const { quota } = settingsOf(this.spec);
-    if (!quota) return;
-    const tooMany = this.ledger.size + this.arriving >= (quota.messages ?? Number.POSITIVE_INFINITY);
-    if (tooMany || this.bytes + this.arrivingBytes + size > (quota.bytes ?? Number.POSITIVE_INFINITY)) {
-      const limit = tooMany ? `${quota.messages} messages` : `${quota.bytes} bytes`;
-      throw new BeanpostError(
-        'QUOTA_EXCEEDED',
-        `${this.spec.kind} "${this.spec.name}" is at its quota of ${limit}. Consume or purge it, or raise "quota".`,
-      );
-    }
+    const { pending, total, bytes } = this;
+    const { consumers } = this.lanes;
+    const current = this.ledger.size - pending;
+    return { kind: this.spec.kind, current, pending, total, bytes, consumers, subscriptions: [] };
   }
 
   /** Makes room for a message whose write is about to start. `arrive` or `abandon` must follow. */
-  expect(row: Row, summary: RowSummary, stored: boolean): Entry {
-    const entry = new Entry(summary, stored);
-    this.arriving++;
-    this.arrivingBytes += entry.size;
+  expect(outgoing: Outgoing, seq: number): Copy {
+    const { envelope } = outgoing;
+    const { memory, environment } = this.parts;
+    const { gathersFor } = settingsOf(this.settings);
+    const held = gathersFor === undefined ? undefined : partOf(envelope);
+    const due = held
+      ? (this.works.check(held, payloadSize(envelope.payload), outgoing) ??
+        environment.clock.now() + Math.ceil(gathersFor ?? 0))
+      : outgoing.due;
+    const isKept = envelope.persistent && this.isDurable;
+    const stored = isKept || memory.mustPage(envelope.payload.length);
+    const claimed = stored && due === undefined && !this.units.has(envelope.unitOfOrder) && this.lanes.wantsMore;
+    const queue = isKept ? this.settings.name : PAGED;
+    const row: Row = { seq, queue, envelope, due, attempts: 0, deliveries: 0, claimed, held };
+    const summary = summarize(row);
+    const entry = this.admit(memory.createEntry(summary, stored, envelope), summary);
     if (!stored) entry.row = row;
-    else if (row.claimed) this.window.keep(entry, row);
-    return entry;
+    else if (claimed) this.lanes.window.keep(entry, row);
+    return { queue: this, entry, row, summary };
   }
 
   arrive(entry: Entry, summary: RowSummary, row: Row): void {
-    this.arriving--;
-    this.arrivingBytes -= entry.size;
-    this.rank(entry, row);
-    if (this.selective.size > 0) for (const lane of this.selective.values()) classify(entry, row, lane.selector);
+    this.lanes.classify(entry, row);
     this.index(entry, summary);
+    if (this.hasEnded) void this.discardAll();
   }
 
   abandon(entry: Entry): void {
-    this.arriving--;
-    this.arrivingBytes -= entry.size;
-    this.window.leave(entry);
+    this.lanes.window.leave(entry);
+    this.release(entry);
   }
 
   restore(summary: RowSummary): void {
-    const entry = new Entry(summary, true);
+    const entry = this.admit(this.parts.memory.createEntry(summary, true), summary);
     entry.interrupted = summary.claimed;
     this.index(entry, summary);
+  }
+
+  /** Follows a change in what it holds, for the senders that wait or are being slowed. */
+  review(): void {
+    this.load.review();
+    this.parts.load.review();
   }
 
   /** Takes a waiting entry away from every lane. `remove` or `putBack` must follow. */
   checkOut(entry: Entry): void {
     this.setState(entry, 'out');
-    this.window.leave(entry);
-  }
-
-  /** Reads the entry's successor in its unit with the write that removes it, which halves the writes of a busy unit. */
-  anticipateRemoval(entry: Entry): void {
-    const next = entry.unit?.next;
-    if (
-      next?.state === 'blocked' &&
-      !entry.unit?.previous &&
-      this.everyMessage?.isCaughtUp &&
-      this.window.hasBytesLeft
-    ) {
-      this.window.load(next);
-    }
+    this.lanes.window.leave(entry);
   }
 
   remove(entry: Entry): void {
@@ -138,54 +146,52 @@ export class Queue {
     entry.row = undefined;
     this.bytes -= entry.size;
     this.ledger.noteGone();
+    this.release(entry);
+    this.review();
     const next = this.units.leave(entry);
     if (next?.state === 'blocked') this.place(next, undefined);
   }
 
   putBack(entry: Entry, row: Row): void {
     if (!entry.stored) entry.row = row;
-    this.place(entry, row.due);
     // Its time may have come, and been ignored, while it was out.
     if (row.envelope.expiration !== undefined) this.expiryTimes.add(row.envelope.expiration, entry);
+    this.place(entry, row.due);
+    if (this.hasEnded) void this.discardAll();
   }
 
-  take(lane: Lane, wake: () => void): Entry | undefined {
-    if (this.window.isOverfull) this.emptyWindow();
-    return lane.take(wake);
-  }
-
-  /** Consumers with equal selectors share a lane, so each message is tested once for all of them. */
-  joinLane(selector: Selector | undefined): Lane {
-    let lane = selector ? this.selective.get(selector.text) : this.everyMessage;
-    if (!lane) {
-      if (this.lanes.length === 0) this.order = orderOf(settingsOf(this.spec).sort);
-      lane = new Lane(selector, this.order, this.window);
-      if (selector) this.selective.set(selector.text, lane);
-      else this.everyMessage = lane;
-      lane.built = this.fillLane(lane);
-    }
-    lane.consumers++;
-    return lane;
-  }
-
-  leaveLane(lane: Lane): void {
-    if (--lane.consumers > 0) return;
-    if (lane.selector) this.selective.delete(lane.selector.text);
-    else this.everyMessage = undefined;
-    this.emptyWindow();
-    if (this.lanes.length > 0 || !this.order.valuesOf) return;
-    this.order = orderOf(undefined);
-    for (const entry of this.ledger.after(0)) entry.traits = undefined;
+  /** Drops its messages. Resolves once the store has. */
+  end(): Promise<void> {
+    this.hasEnded = true;
+    this.close();
+    return this.discardAll();
   }
 
   close(): void {
     this.dueTimes.close();
     this.expiryTimes.close();
-    this.window.close();
+    this.lanes.close();
   }
 
-  private get lanes(): Lane[] {
-    return this.everyMessage ? [this.everyMessage, ...this.selective.values()] : [...this.selective.values()];
+  private admit(entry: Entry, { held, due }: RowSummary): Entry {
+    this.load.add(entry);
+    this.parts.load.add(entry);
+    if (held) this.works.join(entry, held, due as number);
+    return entry;
+  }
+
+  private release(entry: Entry): void {
+    this.load.remove(entry);
+    this.parts.load.remove(entry);
+    this.parts.memory.release(entry);
+    if (entry.isPart) this.works.leave(entry);
+  }
+
+  private discardAll(): Promise<void> {
+    const entries = [...this.ledger.after(0)].filter(isWaiting);
+    for (const entry of entries) this.checkOut(entry);
+    for (const entry of entries) this.remove(entry);
+    return this.parts.journal.remove(entries.filter((entry) => entry.stored).map((entry) => entry.seq));
   }
 
   private index(entry: Entry, { due, expiration, unit }: RowSummary): void {
@@ -198,69 +204,34 @@ export class Queue {
   }
 
   private place(entry: Entry, due: number | undefined): void {
-    if (due !== undefined && due > this.environment.clock.now()) {
+    if (entry.isPart) {
+      this.expiryTimes.add(due as number, entry);
+      this.setState(entry, 'held');
+    } else if (due !== undefined && due > this.parts.environment.clock.now()) {
       this.setState(entry, 'delayed');
       this.dueTimes.add(due, entry);
     } else if (entry.unit?.previous) {
       this.setState(entry, 'blocked');
     } else {
       this.setState(entry, 'ready');
-      if (this.order.valuesOf && !entry.traits?.sortValues) return; // The lanes being filled will come to it.
-      this.everyMessage?.add(entry);
-      if (entry.traits) for (const text of entry.traits.matches) this.selective.get(text)?.add(entry);
+      this.lanes.offer(entry);
     }
-  }
-
-  private rank(entry: Entry, row: Row): void {
-    if (this.order.valuesOf) traitsOf(entry).sortValues ??= this.order.valuesOf(row);
   }
 
   private setState(entry: Entry, state: EntryState): void {
-    this.pending += Number(isPending(state)) - Number(isPending(entry.state));
+    const before = entry.state;
+    this.pending += Number(isPending(state)) - Number(isPending(before));
     entry.state = state;
-  }
-
-  private emptyWindow(): void {
-    this.window.evict();
-    for (const lane of this.lanes) lane.retreat();
-  }
-
-  /** The one pass over the backlog that a new lane needs. It reads the store only for a selector or sort keys. */
-  private async fillLane(lane: Lane): Promise<void> {
-    const { selector } = lane;
-    if (!selector && !this.order.valuesOf) {
-      for (const entry of this.ledger.after(0)) if (isReady(entry)) lane.add(entry);
-      return;
-    }
-    const end = this.ledger.lastSeq;
-    for (let seq = 0; seq < end; ) {
-      const page = pageOf(this.ledger.after(seq), SCAN_PAGE).filter((entry) => entry.seq <= end);
-      seq = page.at(-1)?.seq ?? end;
-      for (const [entry, row] of await this.journal.read(page)) {
-        this.rank(entry, row);
-        if (classify(entry, row, selector) && isReady(entry)) lane.add(entry);
-      }
-    }
+    if (before === 'held' || state === 'held') this.works.noteHeld(entry, state === 'held' ? 1 : -1);
   }
 }
 
-const NO_MATCHES: readonly string[] = [];
-
-function traitsOf(entry: Entry): Traits {
-  entry.traits ??= { sortValues: undefined, matches: NO_MATCHES };
-  return entry.traits;
-}
-
-function classify(entry: Entry, row: Row, selector: Selector | undefined): boolean {
-  if (!selector || entry.traits?.matches.includes(selector.text)) return true;
-  if (!selector.matches(row.envelope)) return false;
-  const traits = traitsOf(entry);
-  traits.matches = traits.matches.concat(selector.text);
-  return true;
+function wholeOf(parts: readonly Checkout[], { spec }: Queue): Outgoing[] {
+  return [moveTo({ kind: 'queue', name: spec.name }, gather(parts.map(({ row }) => row)), {})];
 }
 
 function isPending(state: EntryState): boolean {
-  return state === 'out' || state === 'delayed';
+  return state === 'out' || state === 'delayed' || state === 'held';
 }
 
 function isDelayed(entry: Entry): boolean {

@@ -1,5 +1,5 @@
 import type { Spec } from '../../core/destination-spec.js';
-import type { Envelope } from '../../core/message.js';
+import type { Envelope, UnitOfWork } from '../../core/message.js';
 
 /** Holds the truth for the built-in broker. It has one caller, which never starts a write before the last one ends. */
 export interface Store {
@@ -17,6 +17,14 @@ export interface Store {
   close(): Promise<void>;
 }
 
+/** The queue of a row that is stored only to spare memory, and is deleted at the next opening. */
+export const PAGED = '';
+
+/** A part that waits for the rest of its unit of work, until its row's `due`. */
+export interface HeldPart extends UnitOfWork {
+  readonly id: string;
+}
+
 /** One message in one queue or subscription. */
 export interface Row {
   /** Its place in the order of arrival, across the whole broker. */
@@ -29,6 +37,7 @@ export interface Row {
   readonly deliveries: number;
   /** Set before a consumer can get the message, so that after a crash these are the ones that may have been running. */
   readonly claimed: boolean;
+  readonly held?: HeldPart | undefined;
 }
 
 /** By `seq`. */
@@ -44,6 +53,7 @@ export interface RowSummary {
   readonly expiration: number | undefined;
   readonly unit: string | undefined;
   readonly claimed: boolean;
+  readonly held?: HeldPart | undefined;
 }
 
 /** Rows to write only if `key` is not remembered at the batch's `now`. The key is then remembered until `until`. */
@@ -56,6 +66,8 @@ export interface PutOnce {
 export class Batch {
   /** Saved by name. */
   readonly destinations: Spec[] = [];
+  /** The names of destinations to delete. */
+  readonly dropped: string[] = [];
   /** Inserted, or replaced by `seq`. */
   readonly put: Row[] = [];
   readonly putOnce: PutOnce[] = [];
@@ -69,8 +81,8 @@ export class Batch {
   constructor(readonly now: number) {}
 
   get isEmpty(): boolean {
-    const { destinations, put, putOnce, unclaim, claim, remove } = this;
-    return destinations.length + put.length + putOnce.length + unclaim.length + claim.length + remove.length === 0;
+    const { destinations, dropped, put, putOnce, unclaim, claim, remove } = this;
+    return [destinations, dropped, put, putOnce, unclaim, claim, remove].every((list) => list.length === 0);
   }
 }
 

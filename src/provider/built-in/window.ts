@@ -19,7 +19,10 @@ const SLOW_REFILL = 100;
  * the window grows only while consumers outrun it.
  */
 export class Window {
-  limit = SMALLEST_LIMIT;
+  /** How many lanes share it. */
+  lanes = 0;
+  private limit = SMALLEST_LIMIT;
+  private loading = 0;
   private readonly entries = new Set<Entry>();
   private bytes = 0;
   private toLoad: Entry[] = [];
@@ -34,6 +37,16 @@ export class Window {
     private readonly onLoaded: () => void,
   ) {}
 
+  /** How many messages one lane may read ahead. */
+  get share(): number {
+    return Math.min(this.limit, Math.ceil(LARGEST_LIMIT / this.lanes));
+  }
+
+  /** Past the limit in bytes, lanes read in turn. If all read at once, each would evict the others' messages. */
+  get mayLoad(): boolean {
+    return this.hasBytesLeft || this.loading === 0;
+  }
+
   get hasRoom(): boolean {
     return this.entries.size < this.limit && this.hasBytesLeft;
   }
@@ -43,7 +56,7 @@ export class Window {
   }
 
   get isOverfull(): boolean {
-    return this.entries.size >= LARGEST_LIMIT * 2 || this.bytes >= BYTE_LIMIT * 4;
+    return this.entries.size >= (LARGEST_LIMIT + this.lanes) * 2 || this.bytes >= BYTE_LIMIT * 4;
   }
 
   holds(entry: Entry): boolean {
@@ -94,14 +107,21 @@ export class Window {
 
   private loadWithNextWrite(): void {
     const entries = this.toLoad;
+    this.loading++;
     void this.journal.add({
       growth: undefined,
       writeTo: (batch) => {
         if (this.toLoad === entries) this.toLoad = [];
         for (const entry of entries) if (this.entries.has(entry)) batch.claim.push(entry.seq);
       },
-      written: ({ claimed }) => this.loaded(entries, claimed),
-      failed: (error) => this.loadFailed(entries, error),
+      written: ({ claimed }) => {
+        this.loading--;
+        this.loaded(entries, claimed);
+      },
+      failed: (error) => {
+        this.loading--;
+        this.loadFailed(entries, error);
+      },
     });
   }
 

@@ -1,6 +1,6 @@
 import { JSON_TYPE } from '../../../core/body/codec.js';
 import { createEnvelope, type Envelope, type Payload } from '../../../core/message.js';
-import type { Row, RowSummary, Rows } from '../store.js';
+import type { HeldPart, Row, RowSummary, Rows } from '../store.js';
 
 /** Rows cross to the worker as one flat list of column values, which is several times cheaper to copy than objects. */
 export type Cells = (string | number | Uint8Array | null)[];
@@ -17,7 +17,12 @@ export const WRITTEN_COLUMNS: readonly string[] = [
   'body',
 ];
 export const READ_COLUMNS: readonly string[] = [...WRITTEN_COLUMNS, 'seq IN claims'];
-export const SUMMARY_COLUMNS: readonly string[] = [...INDEXED_COLUMNS, 'seq IN claims', 'octet_length(body)'];
+export const SUMMARY_COLUMNS: readonly string[] = [
+  ...INDEXED_COLUMNS,
+  'seq IN claims',
+  'octet_length(body)',
+  `iif(due IS NULL, NULL, headers ->> 'held')`,
+];
 
 export function appendRow(cells: Cells, row: Row): void {
   const { envelope } = row;
@@ -32,25 +37,29 @@ export function appendRow(cells: Cells, row: Row): void {
     row.deliveries,
     envelope.id,
     envelope.timestamp,
-    otherHeaders(envelope),
+    otherHeaders(row),
     envelope.payload,
   );
 }
 
 /** The headers that have no column, as JSON; `null` for a JSON message that has none of them. */
-function otherHeaders(envelope: Envelope): string | null {
-  const { contentType, properties, type, correlationId, replyTo, replayCount, firstError, failure, via, replyPath } =
-    envelope;
-  const none =
-    (properties ?? type ?? correlationId ?? replyTo ?? firstError ?? failure ?? via ?? replyPath) === undefined;
-  if (none && replayCount === 0 && contentType === JSON_TYPE) return null;
+function otherHeaders({ envelope, held }: Row): string | null {
+  const { contentType, compression, properties, type, correlationId, replyTo, unitOfWork, persistent } = envelope;
+  const { replayCount, firstError, failure, via, replyPath } = envelope;
+  const some = properties ?? type ?? correlationId ?? replyTo ?? unitOfWork ?? compression;
+  const none = (some ?? firstError ?? failure ?? via ?? replyPath) === undefined;
+  if (none && replayCount === 0 && persistent && contentType === JSON_TYPE) return null;
   return JSON.stringify({
     contentType,
+    compression,
     properties,
     type,
     correlationId,
     replyTo,
-    replayCount,
+    unitOfWork,
+    held,
+    persistent: persistent && undefined,
+    replayCount: replayCount || undefined,
     firstError,
     failure,
     via,
@@ -62,13 +71,17 @@ export function toRows(cells: Cells): Rows {
   const rows = new Map<number, Row>();
   for (let at = 0; at < cells.length; at += READ_COLUMNS.length) {
     const json = cells[at + 10] as string | null;
-    const headers: { -readonly [K in keyof Envelope]?: Envelope[K] } = json
+    const headers: { -readonly [K in keyof Envelope]?: Envelope[K] } & { held?: HeldPart } = json
       ? JSON.parse(json)
       : { contentType: JSON_TYPE };
     headers.priority = cells[at + 2] as number;
     headers.expiration = (cells[at + 4] as number | null) ?? undefined;
     headers.unitOfOrder = (cells[at + 5] as string | null) ?? undefined;
-    const body = { payload: cells[at + 11] as Payload, contentType: headers.contentType };
+    const body = {
+      payload: cells[at + 11] as Payload,
+      contentType: headers.contentType,
+      compression: headers.compression,
+    };
     rows.set(cells[at] as number, {
       seq: cells[at] as number,
       queue: cells[at + 1] as string,
@@ -77,6 +90,7 @@ export function toRows(cells: Cells): Rows {
       attempts: cells[at + 6] as number,
       deliveries: cells[at + 7] as number,
       claimed: cells[at + 12] === 1,
+      held: headers.held,
     });
   }
   return rows;
@@ -94,6 +108,7 @@ export function toSummaries(cells: Cells): RowSummary[] {
       expiration: (cells[at + 4] as number | null) ?? undefined,
       unit: (cells[at + 5] as string | null) ?? undefined,
       claimed: cells[at + 6] === 1,
+      held: cells[at + 8] === null ? undefined : JSON.parse(cells[at + 8] as string),
     });
   }
   return summaries;

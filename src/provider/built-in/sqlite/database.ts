@@ -42,6 +42,7 @@ export class Database {
   private apply(batch: WireBatch): WireWritten {
     const { sql } = this;
     for (const destination of batch.destinations) sql.saveDestination.run(destination);
+    for (const name of batch.dropped) sql.dropDestination.run(name);
     this.insert(batch.put);
     const duplicates = this.insertOnce(batch);
     forEachRun(batch.putClaimed, (first, last) => sql.claim.run(first, last));
@@ -90,6 +91,7 @@ function prepare(db: Sqlite.Database) {
     unclaim: db.prepare('DELETE FROM claims WHERE seq BETWEEN ? AND ?'),
     remove: db.prepare('DELETE FROM messages WHERE seq BETWEEN ? AND ?'),
     saveDestination: db.prepare('INSERT OR REPLACE INTO destinations (name, spec) VALUES (?, ?)'),
+    dropDestination: db.prepare('DELETE FROM destinations WHERE name = ?'),
     remember: db.prepare(
       'INSERT INTO sent_ids (key, until) VALUES (?, ?) ON CONFLICT DO UPDATE SET until = excluded.until WHERE until <= ?',
     ),

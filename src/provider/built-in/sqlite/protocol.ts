@@ -6,6 +6,7 @@ export interface WireBatch {
   readonly growth: number;
   /** Each as its name and its JSON. */
   readonly destinations: [string, string][];
+  readonly dropped: readonly string[];
   readonly put: Cells;
   /** Each `putOnce` has a key, a time and a number of rows here, and those rows in `onceRows`. */
   readonly once: Cells;

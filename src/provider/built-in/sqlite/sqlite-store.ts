@@ -55,7 +55,7 @@ export class SqliteStore implements Store {
   }
 
   async write(batch: Batch): Promise<Written> {
-    const { now, growth, claim, remove } = batch;
+    const { now, growth, dropped, claim, remove } = batch;
     const put: Cells = [];
     const once: Cells = [];
     const onceRows: Cells = [];
@@ -77,6 +77,7 @@ export class SqliteStore implements Store {
       now,
       growth,
       destinations,
+      dropped,
       put,
       once,
       onceRows,

@@ -2,7 +2,7 @@ import { backoffDelay } from '../core/backoff.js';
 import type { FailureReason } from '../core/failure.js';
 import { isRequest } from '../provider/outgoing.js';
 import type { Delivery } from '../provider/provider.js';
-import type { Redelivery } from './bean-options.js';
+import type { Redelivery } from './redelivery.js';
 
 export type Outcome =
   | { readonly kind: 'retry'; readonly attempts: number; readonly delay: number }

@@ -1,23 +1,29 @@
 import type { Logger } from 'pino';
 import { backoffDelay, RECOVERY_BACKOFF } from '../core/backoff.js';
 import type { Clock } from '../core/clock.js';
+import { errorPolicy, type ParkingPolicy, type Spec } from '../core/destination-spec.js';
 import { BeanpostError } from '../core/errors.js';
 import { describeError, type Failure, type FailureReason } from '../core/failure.js';
 import { derivedId } from '../core/ids.js';
 import type { EncodedBody, Envelope } from '../core/message.js';
 import { expire, failureOf, hasWaitingCaller, park } from '../provider/outgoing.js';
 import type { Delivery, Outgoing, Provider, Settlement } from '../provider/provider.js';
-import { composeReply } from '../session/compose.js';
-import type { Links } from '../session/link.js';
-import type { Part } from '../transaction/transaction.js';
-import type { BeanDefinition } from './bean-definition.js';
-import type { Redelivery } from './bean-options.js';
+import { commitWith } from '../transaction/receipt.js';
+import type { Effects, Part } from '../transaction/transaction.js';
+import { composeReply, type SendDefinition } from './compose.js';
+import type { Links } from './link.js';
 import { afterFailure } from './outcome.js';
+import type { Redelivery } from './redelivery.js';
 
-/** What a consumer's messages are settled by. A bridge has these too. */
-export interface Subject extends Pick<BeanDefinition, 'source' | 'errorsTo' | 'destination'> {
+/** What the messages of a bean, a bridge or a session's consumer are settled by. */
+export interface Subject {
+  readonly destination: SendDefinition;
+  readonly source: Spec;
+  readonly errorsTo: ParkingPolicy;
   readonly options: { readonly redelivery: Redelivery };
 }
+
+export const CRASHED = { name: 'Crash', message: 'the process died while handling the message, on its last attempt' };
 
 /** Keeps a reply's id apart from those of the handler's own sends to the same destination. */
 const REPLY_INDEX = -1;
@@ -28,7 +34,7 @@ export class Settler {
   private insisting = true;
 
   constructor(
-    private readonly bean: Subject,
+    private readonly subject: Subject,
     private readonly provider: Provider,
     private readonly links: Links,
     private readonly clock: Clock,
@@ -37,28 +43,29 @@ export class Settler {
 
   /** The reply that a handler's result makes, if one is wanted. Throws if the result does not fit. */
   replyTo(envelope: Envelope, result: unknown): Outgoing | undefined {
-    const { destination } = this.bean;
+    const { destination } = this.subject;
     // A parked request was answered when it failed, and a subscriber that returns nothing has nothing to say.
     if (envelope.replyTo === undefined || envelope.failure) return undefined;
     if (result === undefined && destination.kind === 'topic') return undefined;
     return this.reply(envelope, destination.reply.encode(result));
   }
 
-  succeed(delivery: Delivery, parts: readonly Part[], reply: Outgoing | undefined): Promise<void> {
-    const { provider } = this;
-    const sends = parts.find((part) => part.provider === provider)?.sends ?? [];
-    const settlements: Settlement[] = [{ kind: 'acknowledge', delivery }];
-    const isLocal = parts.length === (sends.length > 0 ? 1 : 0);
-    if (reply) sends.push(reply);
-    const committing = isLocal
-      ? provider.commit(sends, settlements)
-      : this.sendElsewhere(parts).then(() => provider.commit(sends, settlements));
-    return committing.catch(async (error: unknown) => {
-      // A full disk is no fault of the message, and charging for it would park a whole backlog.
-      if (error instanceof BeanpostError && error.code === 'STORE_FULL' && isLocal)
-        await this.insist(delivery, sends, settlements);
-      else if (!this.isLost(delivery, error)) await this.fail(delivery, 'error', error);
-    });
+  /** Commits a run: its messages' acknowledgements, its transaction and its replies. */
+  succeed(
+    deliveries: readonly Delivery[],
+    { parts, receipts }: Effects,
+    replies: readonly Outgoing[],
+    onFailure: (error: unknown) => Promise<void>,
+  ): Promise<void> {
+    const first = deliveries[0] as Delivery;
+    const own = deliveries.map((delivery): Settlement => ({ kind: 'acknowledge', delivery }));
+    const committing =
+      receipts.length === 0
+        ? this.commit(first, parts, replies, own)
+        : commitWith(receipts, this.provider, (others) => this.commit(first, parts, replies, [...own, ...others]));
+    // Of several messages, any one may be the one that was lost.
+    const isAlone = deliveries.length + receipts.length === 1;
+    return committing.catch((error: unknown) => (isAlone && this.isLost(first, error) ? undefined : onFailure(error)));
   }
 
   /** Resolves to whether it was acknowledged. */
@@ -69,12 +76,12 @@ export class Settler {
   /** For a message that failed after it had been acknowledged. */
   async parkCopy(delivery: Delivery, thrown: unknown): Promise<void> {
     const ending = { reason: 'error', error: describeError(thrown), attempts: 1, timestamp: this.clock.now() } as const;
-    await this.park(delivery, failureOf(this.bean.source, delivery, ending), []);
+    await this.park(delivery, failureOf(this.subject.source, delivery, ending), []);
   }
 
   async fail(delivery: Delivery, reason: FailureReason, thrown: unknown): Promise<void> {
     const { envelope } = delivery;
-    const { source, options } = this.bean;
+    const { source, options } = this.subject;
     const error = describeError(thrown);
     const timestamp = this.clock.now();
     const outcome = afterFailure(reason, delivery, options.redelivery, timestamp);
@@ -90,8 +97,26 @@ export class Settler {
     await this.park(delivery, failure, [{ kind: 'acknowledge', delivery }]);
   }
 
+  /** For a rollback that was asked for. It counts as an attempt, so that it cannot go on for ever, and is not logged. */
+  async putBack(delivery: Delivery, cause: unknown, redelivery: Redelivery): Promise<void> {
+    const error = { ...describeError(cause), stack: undefined };
+    const timestamp = this.clock.now();
+    const outcome = afterFailure('error', delivery, redelivery, timestamp);
+    if (outcome.kind === 'park') {
+      const failure = failureOf(this.subject.source, delivery, {
+        reason: 'error',
+        error,
+        attempts: outcome.attempts,
+        timestamp,
+      });
+      return this.park(delivery, failure, [{ kind: 'acknowledge', delivery }]);
+    }
+    const firstError = delivery.envelope.firstError ?? error;
+    await this.insist(delivery, [], [{ ...outcome, delivery, firstError, keepsPlace: outcome.delay === 0 }]);
+  }
+
   async expire(delivery: Delivery): Promise<void> {
-    const sends = expire(this.bean.source, delivery, this.clock.now(), this.log);
+    const sends = expire(this.subject.source, delivery, this.clock.now(), this.log);
     await this.insist(delivery, sends, [{ kind: 'acknowledge', delivery }]);
   }
 
@@ -101,9 +126,13 @@ export class Settler {
   }
 
   /** For a message whose run we cut short: it is flagged as redelivered, but not charged. */
-  async requeue(delivery: Delivery): Promise<void> {
+  async requeue(delivery: Delivery, keepsPlace: boolean = false): Promise<void> {
     const { attempts, envelope } = delivery;
-    await this.insist(delivery, [], [{ kind: 'retry', delivery, delay: 0, attempts, firstError: envelope.firstError }]);
+    await this.insist(
+      delivery,
+      [],
+      [{ kind: 'retry', delivery, delay: 0, attempts, firstError: envelope.firstError, keepsPlace }],
+    );
   }
 
   /** From now on a settlement that fails is left to the provider, which delivers the message again. */
@@ -112,22 +141,44 @@ export class Settler {
     for (const resume of this.pauses) resume();
   }
 
+  private commit(
+    first: Delivery,
+    parts: readonly Part[],
+    replies: readonly Outgoing[],
+    settlements: readonly Settlement[],
+  ): Promise<void> {
+    const { provider } = this;
+    const sends = parts.find((part) => part.provider === provider)?.sends ?? [];
+    const isLocal = parts.length === (sends.length > 0 ? 1 : 0);
+    for (const reply of replies) sends.push(reply);
+    if (!isLocal) return this.sendElsewhere(parts).then(() => provider.commit(sends, settlements));
+    return provider.commit(sends, settlements).catch(async (error: unknown) => {
+      // A full disk is no fault of the message, and charging for it would park a whole backlog.
+      if (!(error instanceof BeanpostError && error.code === 'STORE_FULL')) throw error;
+      if (await this.insist(first, sends, settlements)) return;
+      throw new BeanpostError('DELIVERY_LOST', 'The commit was given up, so the message will be delivered again.');
+    });
+  }
+
   /** Confirmed before the receipt is acknowledged. A failure in between repeats them, which their ids let a provider notice. */
   private sendElsewhere(parts: readonly Part[]): Promise<unknown> {
     const commits = parts.map(({ provider, sends, size }) => {
       if (provider === this.provider) return undefined;
-      return this.links.to(provider).pool.commit(
-        sends.map((outgoing) => ({ ...outgoing, deduplicate: true })),
-        size,
-        undefined,
-      );
+      return this.links
+        .to(provider)
+        .poolFor(sends)
+        .commit(
+          sends.map((outgoing) => ({ ...outgoing, deduplicate: true })),
+          size,
+          undefined,
+        );
     });
     return Promise.all(commits);
   }
 
   private async park(delivery: Delivery, failure: Failure, settlements: readonly Settlement[]): Promise<void> {
     const { envelope } = delivery;
-    const { errorsTo } = this.bean;
+    const errorsTo = this.errorPolicyFor(envelope);
     const { reason, attempts, error } = failure;
     const sends = [...park(errorsTo, envelope, failure), ...this.replyOfFailure(envelope, failure)];
     if (!(await this.insist(delivery, sends, settlements)) || errorsTo === 'discard') return;
@@ -137,9 +188,16 @@ export class Settler {
     else this.log[level]({ ...fields, parkedIn: errorsTo.name }, 'message failed for good; parked');
   }
 
+  /** An app refuses a loop of its own at start, but two apps can make one between them. */
+  private errorPolicyFor({ failure }: Envelope): ParkingPolicy {
+    const { errorsTo, source } = this.subject;
+    const leadsBack = typeof errorsTo === 'object' && errorsTo.name === failure?.origin;
+    return leadsBack ? errorPolicy(source, undefined) : errorsTo;
+  }
+
   /** Only for a caller that is waiting. An ordinary queue's bean would not expect it. */
   private replyOfFailure(envelope: Envelope, failure: Failure): Outgoing[] {
-    const { reply } = this.bean.destination;
+    const { reply } = this.subject.destination;
     if (envelope.replyTo === undefined || envelope.failure || !(hasWaitingCaller(envelope) || reply.tellsFailures))
       return [];
     const error = { ...failure.error, stack: undefined };
@@ -153,7 +211,7 @@ export class Settler {
 
   private reply(request: Envelope, body: EncodedBody, failure?: Failure): Outgoing {
     const replyTo = request.replyTo as string;
-    const lineage = { source: this.bean.source.name, id: request.id, replayCount: request.replayCount };
+    const lineage = { source: this.subject.source.name, id: request.id, replayCount: request.replayCount };
     return composeReply(request, replyTo, derivedId(lineage, replyTo, REPLY_INDEX), this.clock.now(), body, failure);
   }
 

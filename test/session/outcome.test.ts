@@ -1,8 +1,8 @@
 import { describe, expect, it } from 'vitest';
-import { afterFailure } from '../../src/container/outcome.js';
 import { backoffDelay } from '../../src/core/backoff.js';
 import { temporaryName } from '../../src/core/destination-spec.js';
 import { createEnvelope, type Envelope } from '../../src/core/message.js';
+import { afterFailure } from '../../src/session/outcome.js';
 
 function delivery(attempts: number, headers: Partial<Envelope> = {}) {
   return { attempts, envelope: createEnvelope('id', 0, { payload: '', contentType: undefined }, headers) };

@@ -1,0 +1,60 @@
+import { resolve } from 'node:path';
+import { fileURLToPath } from 'node:url';
+import { z } from 'zod';
+import { quotaOption, thresholdOption } from '../core/bounds-options.js';
+import type { Quota, Threshold } from '../core/destination-spec.js';
+import { invalidOption, optionsOf, parseOptions, wholeNumber } from '../core/options.js';
+import { Broker } from '../provider/built-in/broker.js';
+import { MemoryStore } from '../provider/built-in/memory-store.js';
+import { SqliteStore } from '../provider/built-in/sqlite/sqlite-store.js';
+import type { Store } from '../provider/built-in/store.js';
+import type { Provider } from '../provider/provider.js';
+
+export const DEFAULT_STORE = 'file:.beanpost';
+
+export interface BuiltInOptions {
+  /** `'file:<directory>'` or `'memory:'`. Default: `'file:.beanpost'`. */
+  readonly store?: string | undefined;
+  /** For all destinations together. Default: as many messages as 30% of the heap can keep track of. */
+  readonly quota?: Quota | undefined;
+  /** For all destinations together. Default: none. */
+  readonly threshold?: Threshold | undefined;
+  /** The bytes of memory for messages that need no storing; more are paged to disk. Default: 64 MiB, or 1/16 of the heap. */
+  readonly memory?: number | undefined;
+}
+
+const builtInOptions = optionsOf({
+  store: z.string({ error: 'must be a URL' }).default(DEFAULT_STORE),
+  quota: quotaOption.optional(),
+  threshold: thresholdOption.optional(),
+  memory: wholeNumber(0).optional(),
+});
+
+/** The built-in broker. A plain `file:` or `memory:` URL as `provider` is the same with no other option. */
+export function builtIn(options: BuiltInOptions = {}): Provider {
+  const { store: url, ...settings } = parseOptions('builtIn()', builtInOptions, options);
+  const store = storeAt(url.trim());
+  if (!store) throw invalidOption('builtIn()', `option "store" must be 'file:<directory>' or 'memory:'`);
+  return new Broker(store.create(), settings);
+}
+
+/** Two URLs with one `key` name one store. */
+export function storeAt(url: string): { readonly key: string; create(): Store } | undefined {
+  const [given, rest] = splitUrl(url);
+  const scheme = given.toLowerCase();
+  if (scheme === 'memory') return { key: `memory:${rest}`, create: () => new MemoryStore() };
+  if (scheme !== 'file' || rest === '') return undefined;
+  const directory = resolve(directoryOf(url, rest));
+  return { key: `file:${directory}`, create: () => new SqliteStore(directory) };
+}
+
+export function splitUrl(url: string): [scheme: string, rest: string] {
+  const [, scheme = '', rest = ''] = /^([a-z][a-z\d+.-]*):(.*)$/is.exec(url) ?? [];
+  return [scheme, rest];
+}
+
+/** Takes a plain path, as in `file:data`, and a real URL, as in `file:///var/lib/my%20app`. */
+function directoryOf(url: string, rest: string): string {
+  if (rest.startsWith('///') || /^\/\/localhost\//i.test(rest)) return fileURLToPath(url);
+  return rest.startsWith('//') ? rest.slice(2) : rest;
+}

@@ -1,0 +1,13 @@
+import { BeanpostError } from '../core/errors.js';
+import type { Stats } from './provider.js';
+
+/** What `Provider.remove` refuses. */
+export function assertRemovable(name: string, { kind, consumers, current, pending }: Stats, discard: boolean): void {
+  const messages = current + pending;
+  if (consumers === 0 && (discard || messages === 0)) return;
+  const fault =
+    consumers > 0
+      ? 'has a consumer. Close that first'
+      : `holds ${messages === 1 ? 'a message' : `${messages} messages`}. Empty it first, or pass { force: true }`;
+  throw new BeanpostError('DESTINATION_IN_USE', `${kind} "${name}" was not deleted, since it ${fault}.`);
+}
