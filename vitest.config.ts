@@ -2,7 +2,12 @@ import { fileURLToPath } from 'node:url';
 import { defineConfig } from 'vitest/config';
 
 export default defineConfig({
-  resolve: { alias: [{ find: /^beanpost$/, replacement: fileURLToPath(new URL('src/index.ts', import.meta.url)) }] },
+  resolve: {
+    alias: [
+      { find: /^beanpost$/, replacement: fileURLToPath(new URL('src/index.ts', import.meta.url)) },
+      { find: /^beanpost\/postgres$/, replacement: fileURLToPath(new URL('src/postgres.ts', import.meta.url)) },
+    ],
+  },
   test: {
     include: ['test/**/*.test.ts'],
     globalSetup: ['test/support/build.ts', 'test/support/rabbitmq-setup.ts'],

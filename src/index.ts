@@ -80,3 +80,6 @@ export type {
   SnapshotOptions,
 } from './session/session-options.js';
 export type { SourceOptions } from './session/source.js';
+export { currentTransaction, type TransactionHandle } from './transaction/current.js';
+export type { Branch, BranchOptions, Resource, TwoPhaseResource } from './transaction/resource.js';
+export type { TransactionStatus } from './transaction/transaction.js';

@@ -10,10 +10,11 @@ import { flag, hasMethods, isFunction, optionsOf, valueThat, wholeNumber } from 
 import { providerOption } from '../core/provider-choice.js';
 import type { ConnectionEvent, Provider } from '../provider/provider.js';
 import { type ProducerPoolOptions, producerPoolOptions } from '../session/producer-pool.js';
+import { type Resource, resourceList } from '../transaction/resource.js';
 
 export interface AppOptions {
   /**
-   * `'file:<directory>'`, `'memory:'`, `'amqp://…'`, a list of AMQP URLs, or a `Provider` made by `builtIn()` or `rabbitmq()`.
+   * `'file:<directory>'`, `'memory:'`, `'postgres://…'`, `'amqp://…'`, a list of AMQP URLs, or a `Provider` made by `builtIn()` or `rabbitmq()`.
    * Default: `BEANPOST_URL`, else `'file:.beanpost'`.
    */
   readonly provider?: Provider | string | readonly string[] | undefined;
@@ -21,6 +22,8 @@ export interface AppOptions {
   readonly beans?: readonly BeanEntry[] | undefined;
   /** Declared at start, beside the beans' own. Any other is declared by the first send to it. Default: none. */
   readonly destinations?: readonly Destination[] | undefined;
+  /** Checked and recovered at start, beside the beans' own. Any other is at its first use. Default: none. */
+  readonly resources?: readonly Resource[] | undefined;
   /** Made by `bridge()`. Default: none. */
   readonly bridges?: readonly Bridge[] | undefined;
   /** Told when a connection or consumer is lost, blocked or back. Each event is logged too. Default: none. */
@@ -57,6 +60,7 @@ export const appOptions = optionsOf({
   onConnectionEvent: valueThat<(event: ConnectionEvent) => unknown>(isFunction, 'a function').optional(),
   beans: z.array(z.custom<BeanEntry>(), { error: 'must be a list of bean classes' }).default([]),
   destinations: z.array(destinationOption, { error: 'must be a list of destinations' }).default([]),
+  resources: resourceList.default([]),
   container: valueThat<Container>(isContainer, 'a Container from inversify 8.3 or later').optional(),
   interceptors: interceptorsOption.default([]),
   logger: valueThat<Logger | false>(

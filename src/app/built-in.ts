@@ -6,6 +6,7 @@ import type { Quota, Threshold } from '../core/destination-spec.js';
 import { invalidOption, optionsOf, parseOptions, wholeNumber } from '../core/options.js';
 import { Broker } from '../provider/built-in/broker.js';
 import { MemoryStore } from '../provider/built-in/memory-store.js';
+import { PostgresStore } from '../provider/built-in/postgres/postgres-store.js';
 import { SqliteStore } from '../provider/built-in/sqlite/sqlite-store.js';
 import type { Store } from '../provider/built-in/store.js';
 import type { Provider } from '../provider/provider.js';
@@ -13,7 +14,7 @@ import type { Provider } from '../provider/provider.js';
 export const DEFAULT_STORE = 'file:.beanpost';
 
 export interface BuiltInOptions {
-  /** `'file:<directory>'` or `'memory:'`. Default: `'file:.beanpost'`. */
+  /** `'file:<directory>'`, `'postgres://…'` or `'memory:'`. Default: `'file:.beanpost'`. */
   readonly store?: string | undefined;
   /** For all destinations together. Default: as many messages as 30% of the heap can keep track of. */
   readonly quota?: Quota | undefined;
@@ -30,11 +31,12 @@ const builtInOptions = optionsOf({
   memory: wholeNumber(0).optional(),
 });
 
-/** The built-in broker. A plain `file:` or `memory:` URL as `provider` is the same with no other option. */
+/** The built-in broker. A plain `file:`, `postgres://` or `memory:` URL as `provider` is the same with no other option. */
 export function builtIn(options: BuiltInOptions = {}): Provider {
   const { store: url, ...settings } = parseOptions('builtIn()', builtInOptions, options);
   const store = storeAt(url.trim());
-  if (!store) throw invalidOption('builtIn()', `option "store" must be 'file:<directory>' or 'memory:'`);
+  if (!store)
+    throw invalidOption('builtIn()', `option "store" must be 'file:<directory>', 'postgres://…' or 'memory:'`);
   return new Broker(store.create(), settings);
 }
 
@@ -43,6 +45,7 @@ export function storeAt(url: string): { readonly key: string; create(): Store } 
   const [given, rest] = splitUrl(url);
   const scheme = given.toLowerCase();
   if (scheme === 'memory') return { key: `memory:${rest}`, create: () => new MemoryStore() };
+  if (scheme === 'postgres' || scheme === 'postgresql') return { key: url, create: () => new PostgresStore(url) };
   if (scheme !== 'file' || rest === '') return undefined;
   const directory = resolve(directoryOf(url, rest));
   return { key: `file:${directory}`, create: () => new SqliteStore(directory) };

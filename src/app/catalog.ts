@@ -72,7 +72,7 @@ export class Catalog {
 
   /** For a send. A bare reference gets the settings of the known destination, so that it keeps its units of order. */
   resolve(given: DestinationDefinition): SendDefinition {
-    const spec = merge(this.specs.get(given.name) ?? this.definitions.get(given.name)?.spec, given.spec);
+    const spec = merge(this.specOf(given.name), given.spec);
     const known = this.definitions.get(given.name);
     // Another app's temporary destinations come and go unseen, so nothing is kept of them.
     if (!known && isTemporaryName(given.name)) return given;
@@ -82,6 +82,10 @@ export class Catalog {
       return { ...given, spec, noLocal };
     }
     return { ...given, spec, noLocal, unitOf: (body) => unitOfReference(known, body) };
+  }
+
+  specOf(name: string): DestinationSpec | undefined {
+    return this.specs.get(name) ?? this.definitions.get(name)?.spec;
   }
 
   /** Error and expiration destinations count too. */

@@ -2,14 +2,22 @@ import type { AdminTarget } from '../admin/admin.js';
 import type { BridgeDefinition, End } from '../bridge/bridge-options.js';
 import type { BeanDefinition } from '../container/bean-definition.js';
 import { type DestinationDefinition, definitionOf } from '../core/destination.js';
-import { isTemporaryName, type Spec, withoutParkingSuffix } from '../core/destination-spec.js';
+import {
+  type DestinationSpec,
+  hasSettings,
+  isTemporaryName,
+  type Spec,
+  withoutParkingSuffix,
+} from '../core/destination-spec.js';
 import type { ProviderChoice } from '../core/provider-choice.js';
+import type { Provider } from '../provider/provider.js';
 import type { Link, Links } from '../session/link.js';
 import type { Target, Targets } from '../session/targets.js';
+import type { Brokers } from '../transaction/relay.js';
 import { Catalog } from './catalog.js';
 
 /** Which destinations an app has on which provider. */
-export class Catalogs implements Targets {
+export class Catalogs implements Targets, Brokers {
   private targets = new WeakMap<DestinationDefinition, Target>();
   private readonly catalogs = new Map<Link, Catalog>();
   private readonly declaring = new Map<Link, Promise<void>>();
@@ -38,6 +46,19 @@ export class Catalogs implements Targets {
   forget(link: Link, name: string): void {
     this.on(link).forget(name);
     if (!isTemporaryName(name)) this.targets = new WeakMap();
+  }
+
+  essential(): Provider[] {
+    return this.links.all.filter((link) => link.isEssential).map((link) => link.provider);
+  }
+
+  ready(provider: Provider): Promise<void> {
+    return this.links.to(provider).ready();
+  }
+
+  settle(provider: Provider, given: DestinationSpec): DestinationSpec {
+    const known = this.on(this.links.to(provider)).specOf(given.name);
+    return known?.kind === given.kind && hasSettings(known) ? known : given;
   }
 
   addDestination(destination: DestinationDefinition): Link {

@@ -28,7 +28,7 @@ export class ProviderChooser {
     const subject = rest.startsWith('//') ? `"${given}://" is not supported` : 'is not understood';
     throw new BeanpostError(
       'UNSUPPORTED',
-      `${owner} ${subject}. Use 'file:<directory>', 'memory:', 'amqp://…' or 'amqps://…'.`,
+      `${owner} ${subject}. Use 'file:<directory>', 'memory:', 'postgres://…', 'amqp://…' or 'amqps://…'.`,
     );
   }
 

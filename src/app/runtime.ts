@@ -16,6 +16,7 @@ import type { ProviderChoice } from '../core/provider-choice.js';
 import type { ConnectionEvent, Environment, Provider } from '../provider/provider.js';
 import { type Link, Links } from '../session/link.js';
 import { Messaging } from '../session/messaging.js';
+import { Coordinator } from '../transaction/coordinator.js';
 import type { CheckedAppOptions } from './app-options.js';
 import { Catalogs } from './catalogs.js';
 import { ProviderChooser } from './choose-provider.js';
@@ -53,7 +54,8 @@ export class Runtime implements AdminParts {
       options.producers,
     );
     this.catalogs = new Catalogs(this.links);
-    this.messaging = new Messaging(this.links, this.catalogs, this.environment, options);
+    const coordinator = new Coordinator(this.catalogs, this.environment);
+    this.messaging = new Messaging(this.links, this.catalogs, this.environment, coordinator, options);
     this.injector = new Injector(services, log);
     this.container = new BeanContainer(this.messaging, this.injector, options.interceptors);
   }
@@ -107,6 +109,8 @@ export class Runtime implements AdminParts {
     this.assertNotStopping();
     await Promise.all(this.runningBridges.map((each) => each.start()));
     this.assertNotStopping();
+    await this.messaging.coordinator.open(options.resources, links.main.provider);
+    this.assertNotStopping();
     this.canSend = true;
     await this.container.start(dispatchers);
     this.assertNotStopping();
@@ -135,7 +139,7 @@ export class Runtime implements AdminParts {
     return { unfinished: await this.container.stop([this.container.get(type)], this.deadlineAfter(timeout)) };
   }
 
-  /** Each part closes only after everything that uses it: handlers, beans, sessions, services, producers, bridges, providers. */
+  /** Each part closes only after everything that uses it: handlers, beans, sessions, services, producers, resources, bridges, providers. */
   async stop(timeout: number | undefined): Promise<StopReport> {
     const { container, messaging } = this;
     const deadline = this.deadlineAfter(timeout);
@@ -146,6 +150,7 @@ export class Runtime implements AdminParts {
     await this.cleanUp('services', this.injector.close(), this.deadlineAfter(CLEANUP_LIMIT));
     const sendDeadline = Math.max(deadline, this.deadlineAfter(BROKER_PATIENCE));
     await this.cleanUp('sends', messaging.drain(), sendDeadline);
+    await this.cleanUp('resources', messaging.coordinator.close(), this.deadlineAfter(CLEANUP_LIMIT));
     const bridges = this.runningBridges.map((each) => each.stop(sendDeadline));
     await this.cleanUp('bridges', Promise.all(bridges), sendDeadline + CLEANUP_LIMIT);
     await this.cleanUp(

@@ -3,7 +3,7 @@ import { TimeSlice } from '../container/time-slice.js';
 import { backoffDelay, RECOVERY_BACKOFF } from '../core/backoff.js';
 import { type Clock, endsBy, type Timer } from '../core/clock.js';
 import { detached } from '../core/detached.js';
-import { BeanpostError, BusinessError } from '../core/errors.js';
+import { BusinessError, isLasting } from '../core/errors.js';
 import { describeError, type FailureReason } from '../core/failure.js';
 import type { Consumer, Delivery, Outgoing, Provider } from '../provider/provider.js';
 import type { Selector } from '../selector/selector.js';
@@ -194,8 +194,5 @@ export class Forwarder {
 /** `invalid` is what no later try could change. */
 function reasonOf(error: unknown): FailureReason {
   if (error instanceof BusinessError) return 'business';
-  const lasting =
-    error instanceof BeanpostError &&
-    ['BAD_SEQUENCE', 'INVALID_BODY', 'INVALID_OPTION', 'MESSAGE_TOO_LARGE', 'UNSUPPORTED'].includes(error.code);
-  return lasting ? 'invalid' : 'error';
+  return isLasting(error) ? 'invalid' : 'error';
 }

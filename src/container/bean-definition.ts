@@ -11,6 +11,7 @@ import { BeanpostError } from '../core/errors.js';
 import { hasMethods, invalidOption, parseOptions } from '../core/options.js';
 import type { ProviderChoice } from '../core/provider-choice.js';
 import { sourceOf } from '../session/source.js';
+import { hasOutbox } from '../transaction/resource.js';
 import { type BeanSettings, beanOptions, type CheckedBeanOptions } from './bean-options.js';
 import { type BeanClass, declarationOf } from './message-driven.js';
 
@@ -53,6 +54,12 @@ export function defineBean(entry: BeanEntry): BeanDefinition {
   const options = parseOptions(owner, beanOptions, given);
   if (options.batch && !(declaration.options as BeanSettings | undefined)?.batch) {
     throw invalidOption(owner, '"batch" changes what onMessage receives, so it must be in @MessageDriven too');
+  }
+  if (options.transaction === 'none' && options.resources.length > 0) {
+    throw invalidOption(owner, `"resources" need a transaction; remove them, or transaction: 'none'`);
+  }
+  if (options.resources.some((resource) => hasOutbox(resource) && resource.isBorrowed)) {
+    throw invalidOption(owner, 'what within() gives is for one transaction(), and cannot be in a bean\'s "resources"');
   }
   if (isTemporaryName(destination.name))
     throw invalidOption(owner, "only a session's consumer can read a temporary destination");

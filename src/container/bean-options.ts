@@ -6,6 +6,7 @@ import { isFunction, oneOf, optionsOf, valueThat, wholeNumber } from '../core/op
 import { type ProviderChoice, providerOption } from '../core/provider-choice.js';
 import { type RedeliveryOptions, redeliveryOption } from '../session/redelivery.js';
 import { type SourceOptions, sourceShape } from '../session/source.js';
+import { type Resource, resourcesOption } from '../transaction/resource.js';
 import { DEFAULT_TRANSACTION_TIMEOUT } from '../transaction/transaction.js';
 import type { Context } from './context.js';
 
@@ -47,6 +48,8 @@ export interface BeanSettings extends SourceOptions {
    * Default: `'required'`.
    */
   readonly transaction?: 'required' | 'none' | 'bean' | undefined;
+  /** Databases whose work commits with the message. With `transaction: 'bean'`, with each `ctx.transaction()`. Default: none. */
+  readonly resources?: readonly Resource[] | undefined;
   /** Where this bean's failed messages go. Default: the destination's `errorDestination`. */
   readonly errorDestination?: ParkingTarget | undefined;
   /** Where it consumes, replies and parks. Its sends go to their own destinations' providers. Default: the destination's. */
@@ -84,6 +87,7 @@ export const beanOptions = optionsOf({
   redelivery: redeliveryOption.prefault({}),
   timeout: positiveDuration.default(DEFAULT_TRANSACTION_TIMEOUT),
   transaction: oneOf('required', 'none', 'bean').default('required'),
+  resources: resourcesOption.default([]),
   errorDestination: parkingOption.optional(),
   provider: providerOption.optional(),
   interceptors: interceptorsOption.default([]),

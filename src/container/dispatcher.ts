@@ -12,6 +12,7 @@ import { readingOf } from '../session/source.js';
 import type { Scope } from '../transaction/scope.js';
 import type { BeanDefinition } from './bean-definition.js';
 import type { Interceptor } from './bean-options.js';
+import { Committer } from './committer.js';
 import { Feeder, type Job } from './feeder.js';
 import { type Instance, InstancePool } from './instance-pool.js';
 import { Invocation } from './invocation.js';
@@ -40,6 +41,7 @@ export class Dispatcher {
   readonly log: Logger;
   private readonly provider: Provider;
   private readonly settler: Settler;
+  private readonly committer: Committer;
   private readonly clock: Clock;
   private readonly slice: TimeSlice;
   private readonly feeder: Feeder;
@@ -59,6 +61,8 @@ export class Dispatcher {
   private setbacks = 0;
   /** After a setback, holds back new instances and suspects. The instances that exist go on working. */
   private pause: Timer | undefined;
+  /** The setback was a resource's, so the pause holds back every run. */
+  private isHeldUp = false;
 
   constructor(
     readonly bean: BeanDefinition,
@@ -73,10 +77,19 @@ export class Dispatcher {
     this.pool = new InstancePool(bean, build, messaging, this.log);
     this.provider = messaging.links.of(bean.provider).provider;
     this.settler = new Settler(bean, this.provider, messaging.links, this.clock, this.log);
-    this.runner = new Runner(bean, interceptors, this.pool, this.settler, messaging, this.log, {
-      split: (job) =>
-        this.state === 'stopped' ? this.track(this.handBack({ ...job, reruns: 1 }), 0) : this.feeder.split(job),
-      ended: (settling, bytes) => this.runEnded(settling, bytes),
+    this.committer = new Committer(bean, this.settler, messaging, this.log, (job) => {
+      if (this.state === 'stopped') this.track(this.handBack({ ...job, reruns: 1 }), 0);
+      else this.feeder.split(job);
+    });
+    this.runner = new Runner(bean, interceptors, this.pool, this.settler, this.committer, messaging, this.log, {
+      heldUp: (job, error) => {
+        this.isHeldUp = true;
+        this.setBack(job, error, 'could not begin a transaction; trying again');
+      },
+      ended: (settling, bytes) => {
+        if (this.isHeldUp && !this.pause) [this.isHeldUp, this.setbacks] = [false, 0];
+        this.runEnded(settling, bytes);
+      },
       unstuck: this.pump,
     });
   }
@@ -89,8 +102,9 @@ export class Dispatcher {
     return this.active === 0 && this.settling === 0;
   }
 
-  /** Makes the first instance, which proves that the bean's dependencies are ready. */
+  /** Opens its resources and makes the first instance, which proves that the bean's dependencies are ready. */
   async prepare(): Promise<void> {
+    if (this.state === 'starting' && this.bean.options.resources.length > 0) await this.committer.open();
     if (this.state === 'starting' && this.pool.size === 0) this.pool.giveBack(await this.pool.create());
   }
 
@@ -162,7 +176,7 @@ export class Dispatcher {
 
   private mayStart(): boolean {
     if (this.active >= this.pool.concurrency || this.runningAlone) return false;
-    if (this.pause && !this.pool.hasIdle) return false;
+    if (this.pause && (this.isHeldUp || !this.pool.hasIdle)) return false;
     if (this.settling >= MAX_SETTLING || this.settlingBytes >= MAX_SETTLING_BYTES) return false;
     if (this.runner.stuckCount >= MAX_STUCK) return false;
     const wanted =
@@ -200,7 +214,10 @@ export class Dispatcher {
     const first = job.deliveries[0] as Delivery;
     this.suspect = undefined;
     if (first.interrupted && first.attempts >= this.bean.options.redelivery.attempts) {
-      this.track(this.settler.fail(first, 'crash', CRASHED), 0);
+      this.track(
+        this.committer.unlessHandled(first, () => this.settler.fail(first, 'crash', CRASHED)),
+        0,
+      );
     } else if (!first.interrupted || this.hasExpired(first)) {
       this.active++;
       detached(() => this.handle(job));
@@ -229,7 +246,8 @@ export class Dispatcher {
     const deliveries = given.deliveries.filter((delivery) => {
       try {
         if (!this.hasExpired(delivery)) return bodies.push(this.bean.destination.body.decode(delivery.envelope));
-        this.track(this.settler.expire(delivery), 0);
+        const expire = (): Promise<void> => this.settler.expire(delivery);
+        this.track(delivery.deliveryCount > 1 ? this.committer.unlessHandled(delivery, expire) : expire(), 0);
       } catch (error) {
         this.track(this.settler.fail(delivery, 'invalid', error), 0);
       }
@@ -253,7 +271,7 @@ export class Dispatcher {
   private runOnNewInstance(job: Job, bodies: readonly unknown[]): void {
     this.pool.create().then(
       (instance) => {
-        this.setbacks = 0;
+        if (!this.isHeldUp) this.setbacks = 0;
         if (this.state !== 'stopped') return this.run(job, bodies, instance);
         this.pool.giveBack(instance);
         return this.runEnded(this.handBack(job), 0);
@@ -292,7 +310,7 @@ export class Dispatcher {
     this.runEnded(this.handBack(job), 0);
   }
 
-  private runEnded(settling: Promise<void>, bytes: number): void {
+  private runEnded(settling: Promise<unknown>, bytes: number): void {
     this.active--;
     // The next suspect waits for this commit, or its crash would be charged to this message as well.
     this.track(this.runningAlone ? settling.then(() => this.leaveQuarantine()) : settling, bytes);
@@ -304,7 +322,7 @@ export class Dispatcher {
     this.parts.quarantine.leave(this.pump);
   }
 
-  private track(settling: Promise<void>, bytes: number): void {
+  private track(settling: Promise<unknown>, bytes: number): void {
     this.settling++;
     this.settlingBytes += bytes;
     void settling.then(() => {

@@ -39,7 +39,7 @@ export class Invocation extends Scope {
     readonly instance: Instance,
     private readonly beanLog: Logger,
   ) {
-    super(messaging, bean.options.transaction === 'required' ? new Transaction() : undefined);
+    super(messaging, bean.options.transaction === 'required' ? new Transaction(messaging.environment) : undefined);
     this.delivery = job.deliveries[0] as Delivery;
   }
 
@@ -50,6 +50,12 @@ export class Invocation extends Scope {
     const index = this.sendCounts.get(target) ?? 0;
     this.sendCounts.set(target, index + 1);
     return derivedId(this.lineage, target, index);
+  }
+
+  override get ownTransactions(): Scope['ownTransactions'] {
+    const { provider, options } = this.bean;
+    if (options.transaction !== 'bean' || options.resources.length === 0) return undefined;
+    return { provider: this.messaging.links.of(provider).provider, resources: options.resources };
   }
 
   override get log(): Logger {

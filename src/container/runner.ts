@@ -1,15 +1,16 @@
 import type { Logger } from 'pino';
-import { Deadlines } from '../core/deadlines.js';
+import { Deadlines, type Watch } from '../core/deadlines.js';
 import { formatDuration } from '../core/duration.js';
 import { BeanpostError, isBusinessError } from '../core/errors.js';
-import { describeError, type FailureReason } from '../core/failure.js';
+import { describeError } from '../core/failure.js';
 import { invalidOption } from '../core/options.js';
-import type { Delivery, Outgoing } from '../provider/provider.js';
+import type { Delivery } from '../provider/provider.js';
 import type { Messaging } from '../session/messaging.js';
 import type { Settler } from '../session/settler.js';
-import { NO_EFFECTS } from '../transaction/transaction.js';
+import type { Transaction } from '../transaction/transaction.js';
 import type { BeanDefinition } from './bean-definition.js';
 import type { Handler, Interceptor } from './bean-options.js';
+import type { Committer, Settling } from './committer.js';
 import { type Context, HandlerContext } from './context.js';
 import type { Job } from './feeder.js';
 import type { Instance, InstancePool } from './instance-pool.js';
@@ -27,15 +28,13 @@ export interface RunningHandler {
 }
 
 export interface RunListener {
-  /** A batch has failed, and its messages are still to be settled. */
-  split(job: Job): void;
+  /** In place of `ended`, for a job that has not run since its resources could not be begun. */
+  heldUp(job: Job, error: unknown): void;
   /** Called once per run, when its instance is free for the next. `settling` resolves when its commit is done. */
-  ended(settling: Promise<void>, bytes: number): void;
+  ended(settling: Promise<unknown>, bytes: number): void;
   /** A handler that was cut short has returned at last. */
   unstuck(): void;
 }
-
-const NO_REPLIES: readonly Outgoing[] = [];
 
 /** Takes one job through a handler: call, reply, settle. */
 export class Runner {
@@ -48,6 +47,7 @@ export class Runner {
     appInterceptors: readonly Interceptor[],
     private readonly pool: InstancePool,
     private readonly settler: Settler,
+    private readonly committer: Committer,
     private readonly messaging: Messaging,
     private readonly log: Logger,
     private readonly listener: RunListener,
@@ -66,7 +66,7 @@ export class Runner {
     this.running = new Deadlines(messaging.environment.clock, timeout, (invocation) => {
       const message = `Bean ${bean.name} did not finish in ${formatDuration(timeout)}. Raise its "timeout" if it needs longer.`;
       const error = new BeanpostError('HANDLER_TIMEOUT', message);
-      this.cutShort(invocation, error, () => this.fail(invocation.job, 'error', error));
+      this.cutShort(invocation, error, () => committer.fail(invocation.job, 'error', error));
     });
   }
 
@@ -90,6 +90,12 @@ export class Runner {
     const body = this.bean.options.batch ? [...bodies] : bodies[0];
     const watch = this.running.watch(invocation);
     invocation.startedAt = watch.since;
+    if (invocation.transaction?.isWatched)
+      invocation.transaction.trace('for a message', {
+        bean: this.bean.name,
+        messageId: invocation.delivery.envelope.id,
+      });
+    if (this.committer.enlists && !(await this.enlist(watch))) return;
     let result: unknown;
     let thrown: { readonly error: unknown } | undefined;
     try {
@@ -105,12 +111,11 @@ export class Runner {
         invocation.log.error({ error: describeError(error) }, 'cleaning up after the handler failed');
       thrown ??= { error };
     }
-    if (!this.running.clear(watch)) {
-      this.stuck.delete(invocation);
-      this.pool.destroy(instance);
-      this.listener.unstuck();
-    } else if (thrown) this.rollBack(invocation, thrown.error);
-    else this.commit(invocation, result);
+    const { transaction } = invocation;
+    if (!this.running.clear(watch)) this.unstick(invocation);
+    else if (thrown) this.rollBack(invocation, thrown.error);
+    else if (!this.committer.enlists) this.end(invocation, this.committer.commit(job, transaction, result));
+    else this.end(invocation, await this.committer.commitResources(job, transaction as Transaction, result));
   }
 
   /** Rolls back every handler that is still running, and hands its message back uncharged. */
@@ -132,54 +137,46 @@ export class Runner {
     this.cutShort(watch.item, reason, () => this.requeue(others));
   }
 
-  private commit(invocation: Invocation, result: unknown): void {
-    const { job, transaction } = invocation;
-    const fail = (error: unknown): Promise<void> => this.fail(job, 'error', error);
-    let settling: Promise<void>;
-    let bytes = transaction?.size ?? 0;
+  /** Resolves to whether the handler is to run. If not, the run has been ended. */
+  private async enlist(watch: Watch<Invocation>): Promise<boolean> {
+    const invocation = watch.item;
+    const { job } = invocation;
+    let fault: { readonly error: unknown } | undefined;
     try {
-      if (transaction?.doom) throw transaction.doom;
-      const replies = this.repliesTo(job, result);
-      for (const { envelope } of replies) bytes += envelope.payload.length;
-      settling = this.settler.succeed(job.deliveries, transaction?.end() ?? NO_EFFECTS, replies, fail);
+      if (await this.committer.enlist(job, invocation.transaction as Transaction)) return true;
     } catch (error) {
-      settling = fail(error);
+      fault = { error };
     }
+    if (!this.running.clear(watch)) this.unstick(invocation);
+    else if (!fault) this.end(invocation, { settled: this.committer.skip(job), bytes: 0 });
+    else {
+      invocation.close();
+      this.pool.giveBack(invocation.instance);
+      this.listener.heldUp(job, fault.error);
+    }
+    return false;
+  }
+
+  private end(invocation: Invocation, { settled, bytes }: Settling): void {
     invocation.close();
     this.pool.giveBack(invocation.instance);
-    this.listener.ended(settling, bytes);
+    this.listener.ended(settled, bytes);
   }
 
   /** A system error may have left the instance in any state, so it is replaced. */
   private rollBack(invocation: Invocation, error: unknown): void {
+    const { job, transaction, instance } = invocation;
     const business = isBusinessError(error);
     invocation.close();
-    if (business) this.pool.giveBack(invocation.instance);
-    else this.pool.discard(invocation.instance);
-    this.listener.ended(this.fail(invocation.job, business ? 'business' : 'error', error), 0);
+    if (business) this.pool.giveBack(instance);
+    else this.pool.discard(instance);
+    this.listener.ended(this.committer.rollBack(job, transaction, business ? 'business' : 'error', error).settled, 0);
   }
 
-  private repliesTo({ deliveries }: Job, result: unknown): readonly Outgoing[] {
-    if (!deliveries.some(wantsReply)) return NO_REPLIES;
-    const results = this.bean.options.batch ? (result ?? deliveries.map(() => undefined)) : [result];
-    if (!Array.isArray(results) || results.length !== deliveries.length) {
-      const message = `Bean ${this.bean.name} must return a list with one answer for each body of its batch, or nothing.`;
-      throw new BeanpostError('INVALID_BODY', message);
-    }
-    const replies: Outgoing[] = [];
-    deliveries.forEach(({ envelope }, index) => {
-      const reply = this.settler.replyTo(envelope, results[index]);
-      if (reply) replies.push(reply);
-    });
-    return replies;
-  }
-
-  /** Only a message that fails alone is charged. */
-  private async fail(job: Job, reason: FailureReason, error: unknown): Promise<void> {
-    const { deliveries } = job;
-    if (deliveries.length === 1) return this.settler.fail(deliveries[0] as Delivery, reason, error);
-    this.log.debug({ size: deliveries.length, error: describeError(error) }, 'a batch failed; running it in halves');
-    this.listener.split(job);
+  private unstick(invocation: Invocation): void {
+    this.stuck.delete(invocation);
+    this.pool.destroy(invocation.instance);
+    this.listener.unstuck();
   }
 
   private async requeue(deliveries: readonly Delivery[]): Promise<void> {
@@ -192,10 +189,6 @@ export class Runner {
     this.messaging.abort(invocation, reason);
     this.listener.ended(settle(), 0);
   }
-}
-
-function wantsReply({ envelope }: Delivery): boolean {
-  return envelope.replyTo !== undefined;
 }
 
 function callBean(body: unknown, context: Context): unknown {

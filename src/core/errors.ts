@@ -19,6 +19,7 @@ export type ErrorCode =
   | 'QUOTA_EXCEEDED'
   | 'REQUEST_FAILED'
   | 'REQUEST_TIMEOUT'
+  | 'RESOURCE_FAILED'
   | 'ROLLED_BACK'
   | 'STOPPED'
   | 'STORE_DAMAGED'
@@ -60,6 +61,23 @@ export class BusinessError extends Error {
     super(message, options);
     this.code = options?.code;
   }
+}
+
+const LASTING: readonly ErrorCode[] = [
+  'BAD_SEQUENCE',
+  'INVALID_BODY',
+  'INVALID_OPTION',
+  'MESSAGE_TOO_LARGE',
+  'UNSUPPORTED',
+];
+
+/** Whether a send was refused for something that no later try could change. */
+export function isLasting(error: unknown): boolean {
+  return error instanceof BeanpostError && LASTING.includes(error.code);
+}
+
+export function hasCode(error: unknown, code: ErrorCode): boolean {
+  return error instanceof BeanpostError && error.code === code;
 }
 
 /** Even `instanceof` can throw, as on a revoked proxy. */

@@ -12,6 +12,8 @@ import type { Selector } from '../selector/selector.js';
 export interface Provider {
   readonly capabilities: Capabilities;
   readonly admin: ProviderAdmin;
+  /** Present if `commit` can store a two-phase decision, which one process alone then acts on. */
+  readonly decisions?: DecisionLog | undefined;
   /** If it rejects, nothing is left open, and it may be called again. */
   open(environment: Environment): Promise<void>;
   health(): Health;
@@ -33,11 +35,37 @@ export interface Provider {
    * were made, unless one waits for room. After a rejection the deliveries are still the caller's to settle, unless the code is `DELIVERY_LOST`.
    * A provider that may have to hold sends back starts none after `deadline`, on the elapsed clock, and rejects instead.
    */
-  commit(sends: readonly Outgoing[], settlements: readonly Settlement[], deadline?: number): Promise<void>;
+  commit(
+    sends: readonly Outgoing[],
+    settlements: readonly Settlement[],
+    deadline?: number,
+    decision?: Decision,
+  ): Promise<void>;
+  /** Throws what `commit` would refuse these sends with, where that can be told without sending them. */
+  check?(sends: readonly Outgoing[]): void;
   /** Durably sets the attempts that the message has if the process dies before the delivery is settled. */
   recordAttempts(delivery: Delivery, attempts: number): Promise<void>;
   /** Finishes the commits already made, closes every consumer, and leaves no timer, socket or lock. Safe to repeat. */
   close(): Promise<void>;
+}
+
+/** That a two-phase transaction commits. */
+export interface StoredDecision {
+  readonly id: string;
+  /** The names of the resources that have prepared. */
+  readonly resources: readonly string[];
+}
+
+/** Stored in the same write as its commit. */
+export interface Decision extends StoredDecision {
+  /** Until this resolves, the commit's sends are not delivered, and the units of its receipts do not move on. */
+  readonly applied: Promise<void>;
+}
+
+export interface DecisionLog {
+  /** Rejects unless this process still owns the store. */
+  list(): Promise<StoredDecision[]>;
+  forget(ids: readonly string[]): Promise<void>;
 }
 
 export interface Environment {
@@ -131,6 +159,8 @@ export interface Outgoing {
   readonly due: number | undefined;
   /** Drop it if `to` has taken this id within its de-duplication window. */
   readonly deduplicate: boolean;
+  /** What `deduplicate` goes by. Default: the id. */
+  readonly key?: string | undefined;
   /** The subscriptions of `to` that must not get it, by their full names. */
   readonly except?: readonly string[] | undefined;
   /** When it is not known to be stored, fail rather than send it again. */

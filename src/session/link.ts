@@ -59,6 +59,12 @@ export class Link {
     return this.opening;
   }
 
+  /** Resolves once a send to it can miss no subscription. */
+  async ready(): Promise<void> {
+    await (this.prepare?.() ?? this.open());
+    this.prepare = undefined;
+  }
+
   async declare(specs: readonly Spec[]): Promise<void> {
     await this.open();
     if (this.closed) throw stopping();
@@ -103,10 +109,9 @@ export class Link {
       return this.provider.commit(sends, settlements, deadline);
     this.awaitingOpen++;
     // The connection outlives this sender, so it must not inherit its context.
-    return detached(() => this.prepare?.() ?? this.open()).then(
+    return detached(() => this.ready()).then(
       () => {
         this.awaitingOpen--;
-        this.prepare = undefined;
         return this.provider.commit(sends, settlements, deadline);
       },
       (error: unknown) => {

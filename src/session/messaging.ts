@@ -3,10 +3,13 @@ import { BeanpostError, handled } from '../core/errors.js';
 import { describeError } from '../core/failure.js';
 import { timedId } from '../core/ids.js';
 import { invalidOption, parseOptions } from '../core/options.js';
-import type { Environment, Outgoing, Settlement } from '../provider/provider.js';
+import type { Decision, Environment, Outgoing, Provider, Settlement } from '../provider/provider.js';
+import type { Coordinator } from '../transaction/coordinator.js';
+import { notEnlisted } from '../transaction/current.js';
 import { commitWith } from '../transaction/receipt.js';
-import { findScope, Scope } from '../transaction/scope.js';
-import { type Part, Transaction } from '../transaction/transaction.js';
+import type { Participant } from '../transaction/resource.js';
+import { findScope, finishScope, Scope } from '../transaction/scope.js';
+import { type Effects, type Part, Transaction } from '../transaction/transaction.js';
 import { composeSend, weightOf } from './compose.js';
 import type { Link, Links } from './link.js';
 import { Requester } from './requester.js';
@@ -39,6 +42,7 @@ export class Messaging {
     readonly links: Links,
     readonly targets: Targets,
     readonly environment: Environment,
+    readonly coordinator: Coordinator,
     readonly settings: MessagingSettings,
   ) {
     this.requester = new Requester(environment);
@@ -109,24 +113,32 @@ export class Messaging {
 
   /** Runs `work` in the scope's transaction or, if it has none, in a new one that commits when `work` resolves. */
   async transaction<T>(scope: Scope | undefined, given: unknown, work: (scope: Scope) => T | Promise<T>): Promise<T> {
-    const { timeout, outsideTransaction } = parseOptions('transaction()', transactionOptions, given);
+    const { timeout, outsideTransaction, resources: listed } = parseOptions('transaction()', transactionOptions, given);
     this.assertOpen();
     const refusal = outsideTransaction ? undefined : scope?.refusal;
     if (refusal) throw refusal;
-    if (scope?.transaction && !outsideTransaction) return joinTransaction(scope, scope.transaction, work);
+    if (scope?.transaction && !outsideTransaction) return joinTransaction(scope, scope.transaction, listed, work);
+    const { provider = this.links.main.provider, resources: usual = [] } = scope?.root.ownTransactions ?? {};
+    const resources = listed ?? usual;
     const inner = this.begin(scope?.hasEnded ? undefined : scope);
     inner.foreign = findScope((other) => other.owner !== this && !other.hasEnded);
     const timer = this.environment.clock.after(timeout, () => {
       const message = `The transaction did not end in ${formatDuration(timeout)}, and was rolled back. Raise "timeout" if it needs longer.`;
       this.abort(inner, new BeanpostError('TRANSACTION_TIMEOUT', message));
     });
-    const finishing = finishScope(inner, work).finally(() => timer.cancel());
-    const committing = finishing.then((result) => this.commit(inner, result));
+    const transaction = inner.transaction as Transaction;
+    const enlistAndWork = async (): Promise<T> => {
+      if (await this.coordinator.begin(transaction, { resources, provider, timeout, keys: [] })) return work(inner);
+      throw inner.abortReason;
+    };
+    const finishing = finishScope(inner, resources.length > 0 ? enlistAndWork : work).finally(() => timer.cancel());
+    const committing = finishing.then((result) => this.commit(inner, result, provider));
     this.transactions.set(inner, committing);
     try {
       return await committing;
     } finally {
       this.end(inner);
+      if (transaction.aftermath) await transaction.aftermath;
       this.transactions.delete(inner);
     }
   }
@@ -141,7 +153,7 @@ export class Messaging {
       );
     }
     this.openTransactions++;
-    return new Scope(this, new Transaction(), parent);
+    return new Scope(this, new Transaction(this.environment), parent);
   }
 
   /** Rolls back what has not been committed. */
@@ -151,20 +163,24 @@ export class Messaging {
   }
 
   /** Ends the scope's transaction, and resolves to `result` once its sends and acknowledgements are stored. */
-  async commit<T>(scope: Scope, result: T): Promise<T> {
+  async commit<T>(scope: Scope, result: T, provider: Provider = this.links.main.provider): Promise<T> {
     if (scope.abortReason) throw scope.abortReason;
-    const { parts, receipts } = (scope.transaction as Transaction).end();
-    const provider = receipts[0]?.provider;
-    if (!provider) await Promise.all(parts.map((part) => this.commitPart(part)));
-    else {
-      await commitWith(receipts, provider, async (acknowledgements) => {
-        if (parts.some((part) => part.provider !== provider)) {
-          await Promise.all(parts.map((part) => part.provider !== provider && this.commitPart(part)));
-        }
-        const home = parts.find((part) => part.provider === provider) ?? { provider, sends: [], size: 0 };
-        await this.commitPart(home, acknowledgements);
-      });
+    const transaction = scope.transaction as Transaction;
+    const effects = transaction.end();
+    const commit = (decision?: Decision): Promise<void> =>
+      this.commitToBrokers(effects, decision && { provider, decision });
+    try {
+      if (!transaction.hasResources) await commit();
+      else
+        await (
+          await this.coordinator.commit(transaction, effects, { provider, hasWork: false, commit, replies: new Map() })
+        )?.relayed;
+    } catch (error) {
+      for (const receipt of effects.receipts) receipt.putBack(error);
+      await transaction.finish({ error });
+      throw error;
     }
+    await transaction.finish();
     return result;
   }
 
@@ -193,6 +209,26 @@ export class Messaging {
     await Promise.all(this.links.all.flatMap((link) => link.pools.map((pool) => pool.idle())));
   }
 
+  /** The sends to other providers are confirmed before any receipt is acknowledged. */
+  private async commitToBrokers(
+    { parts, receipts }: Effects,
+    deciding?: { provider: Provider; decision: Decision },
+  ): Promise<void> {
+    const provider = deciding?.provider ?? receipts[0]?.provider;
+    if (!provider) {
+      await Promise.all(parts.map((part) => this.commitPart(part)));
+      return;
+    }
+    await commitWith(receipts, provider, async (acknowledgements) => {
+      const home = parts.find((part) => part.provider === provider) ?? { provider, sends: [], size: 0 };
+      // A decision takes no producer, whose deadline would leave its outcome unknown.
+      if (deciding) return provider.commit(home.sends, acknowledgements, undefined, deciding.decision);
+      if (parts.some((part) => part !== home))
+        await Promise.all(parts.map((part) => part !== home && this.commitPart(part)));
+      return this.commitPart(home, acknowledgements);
+    });
+  }
+
   private async commitPart({ provider, sends, size }: Part, settlements?: readonly Settlement[]): Promise<void> {
     this.assertOpen();
     await this.links.to(provider).poolFor(sends).commit(sends, size, undefined, settlements);
@@ -217,9 +253,11 @@ function stopped(): BeanpostError {
 async function joinTransaction<T>(
   scope: Scope,
   transaction: Transaction,
+  resources: readonly Participant[] | undefined,
   work: (scope: Scope) => T | Promise<T>,
 ): Promise<T> {
   try {
+    if (resources?.some((resource) => !transaction.memberFor(resource))) throw notEnlisted(true);
     // Entering a scope that is already current would hide the scopes that other apps have begun inside it.
     const isCurrent = findScope((other) => other.owner === scope.owner) === scope;
     return await (isCurrent ? work(scope) : scope.run(work, scope));
@@ -227,17 +265,4 @@ async function joinTransaction<T>(
     transaction.setRollbackOnly(error); // Its sends cannot be told from the rest, so none may leave.
     throw error;
   }
-}
-
-/** Rejects as soon as the scope is aborted, whether or not the work notices. */
-function finishScope<T>(scope: Scope, work: (scope: Scope) => T | Promise<T>): Promise<T> {
-  return new Promise((resolve, reject) => {
-    scope.onAbort = reject;
-    const finish = async (): Promise<T> => {
-      const result = await work(scope);
-      await scope.checkSends();
-      return result;
-    };
-    scope.run(finish).then(resolve, reject);
-  });
 }

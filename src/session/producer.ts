@@ -1,6 +1,7 @@
 import type { BodyInput, Destination, Queue, Reply, Topic } from '../core/destination.js';
 import { BeanpostError } from '../core/errors.js';
 import { invalidOption } from '../core/options.js';
+import { TransactionHandle } from '../transaction/current.js';
 import { findScope, type Scope } from '../transaction/scope.js';
 import type { Messaging } from './messaging.js';
 import type { Gathered } from './requester.js';
@@ -64,6 +65,10 @@ export interface TransactionContext {
   readonly gather: Producer['gather'];
   /** Dooms the transaction without throwing. It counts as a failure: a message is retried, and a caller is rejected. */
   readonly setRollbackOnly: () => void;
+  /** Runs `hook` outside the transaction, once it has committed. A crash can skip it, and a throw is only logged. */
+  readonly afterCommit: (hook: () => unknown) => void;
+  /** As `afterCommit`. Neither kind runs if the outcome is unknown. */
+  readonly afterRollback: (hook: () => unknown) => void;
   /** Aborted when the work times out, or when the deadline of `stop()` passes. */
   readonly signal: AbortSignal;
 }
@@ -102,17 +107,15 @@ export class ScopedProducer implements TransactionContext {
   }
 
   get setRollbackOnly(): () => void {
-    return () => {
-      const { transaction, refusal } = this.producer.scope;
-      if (refusal) throw refusal;
-      if (!transaction) {
-        throw new BeanpostError(
-          'NO_TRANSACTION',
-          "There is no transaction to roll back. Throw instead, or use transaction: 'required'.",
-        );
-      }
-      transaction.setRollbackOnly();
-    };
+    return () => this.handle('roll back. Throw instead').setRollbackOnly();
+  }
+
+  get afterCommit(): (hook: () => unknown) => void {
+    return (hook) => this.handle('wait for. Call the hook at once').afterCommit(hook);
+  }
+
+  get afterRollback(): (hook: () => unknown) => void {
+    return (hook) => this.handle('wait for. Catch the error instead').afterRollback(hook);
   }
 
   get signal(): AbortSignal {
@@ -121,5 +124,12 @@ export class ScopedProducer implements TransactionContext {
 
   protected get producer(): HomeProducer {
     return new HomeProducer(this.messaging, this.home);
+  }
+
+  private handle(purpose: string): TransactionHandle {
+    const { scope } = this.producer;
+    if (scope.refusal) throw scope.refusal;
+    if (scope.transaction) return new TransactionHandle(scope, scope.transaction);
+    throw new BeanpostError('NO_TRANSACTION', `There is no transaction to ${purpose}, or use transaction: 'required'.`);
   }
 }

@@ -6,6 +6,7 @@ import { LIMITS } from '../core/limits.js';
 import type { UnitOfWork } from '../core/message.js';
 import { flag, headerText, optionsOf, valueThat, wholeNumber } from '../core/options.js';
 import type { PropertyValue } from '../core/properties.js';
+import { type Resource, resourcesOption } from '../transaction/resource.js';
 import { DEFAULT_TRANSACTION_TIMEOUT } from '../transaction/transaction.js';
 
 interface MessageOptions {
@@ -54,6 +55,8 @@ export interface GatherOptions extends RequestOptions {
 }
 
 export interface TransactionOptions {
+  /** What commits together with the sends. Default: none or, in a bean with `transaction: 'bean'`, the bean's. */
+  readonly resources?: readonly Resource[] | undefined;
   /** After this the transaction is rolled back. Ignored when it joins a current one. Default: `'5m'`. */
   readonly timeout?: Duration | undefined;
   /** Commit on its own rather than join the current transaction. Default: `false`. */
@@ -93,6 +96,7 @@ export const requestOptions = optionsOf(requestShape);
 export const gatherOptions = optionsOf({ ...requestShape, count: wholeNumber(1).optional() });
 
 export const transactionOptions = optionsOf({
+  resources: resourcesOption.optional(),
   timeout: positiveDuration.default(DEFAULT_TRANSACTION_TIMEOUT),
   outsideTransaction: flag.optional(),
 });

@@ -7,7 +7,7 @@ import { describeError, type Failure, type FailureReason } from '../core/failure
 import { derivedId } from '../core/ids.js';
 import type { EncodedBody, Envelope } from '../core/message.js';
 import { expire, failureOf, hasWaitingCaller, park } from '../provider/outgoing.js';
-import type { Delivery, Outgoing, Provider, Settlement } from '../provider/provider.js';
+import type { Decision, Delivery, Outgoing, Provider, Settlement } from '../provider/provider.js';
 import { commitWith } from '../transaction/receipt.js';
 import type { Effects, Part } from '../transaction/transaction.js';
 import { composeReply, type SendDefinition } from './compose.js';
@@ -28,7 +28,7 @@ export const CRASHED = { name: 'Crash', message: 'the process died while handlin
 /** Keeps a reply's id apart from those of the handler's own sends to the same destination. */
 const REPLY_INDEX = -1;
 
-/** Turns the end of a run into one commit. No method rejects: each resolves once the message is settled, or lost to us. */
+/** Turns the end of a run into one commit. Each method resolves once the message is settled, or lost to us. */
 export class Settler {
   private readonly pauses = new Set<() => void>();
   private insisting = true;
@@ -50,22 +50,44 @@ export class Settler {
     return this.reply(envelope, destination.reply.encode(result));
   }
 
-  /** Commits a run: its messages' acknowledgements, its transaction and its replies. */
-  succeed(
+  /** Commits a run: its messages' acknowledgements, its transaction and its replies. This alone can reject. */
+  commitRun(
     deliveries: readonly Delivery[],
     { parts, receipts }: Effects,
     replies: readonly Outgoing[],
-    onFailure: (error: unknown) => Promise<void>,
+    decision?: Decision,
   ): Promise<void> {
     const first = deliveries[0] as Delivery;
-    const own = deliveries.map((delivery): Settlement => ({ kind: 'acknowledge', delivery }));
-    const committing =
-      receipts.length === 0
-        ? this.commit(first, parts, replies, own)
-        : commitWith(receipts, this.provider, (others) => this.commit(first, parts, replies, [...own, ...others]));
-    // Of several messages, any one may be the one that was lost.
-    const isAlone = deliveries.length + receipts.length === 1;
-    return committing.catch((error: unknown) => (isAlone && this.isLost(first, error) ? undefined : onFailure(error)));
+    const own = deliveries.map(acknowledgementOf);
+    if (receipts.length === 0) return this.commit(first, parts, replies, own, decision);
+    return commitWith(receipts, this.provider, (others) =>
+      this.commit(first, parts, replies, [...own, ...others], decision),
+    );
+  }
+
+  /** For a message whose work has committed elsewhere, so that nothing may fail it now. */
+  async confirm(delivery: Delivery, reply: Outgoing | undefined): Promise<void> {
+    await this.insist(delivery, reply ? [reply] : [], [acknowledgementOf(delivery)]);
+  }
+
+  /** For a run that may have committed. It is retried even if it was the last, since the inbox will then tell. */
+  async retryInDoubt(delivery: Delivery, thrown: unknown): Promise<void> {
+    const { redelivery } = this.subject.options;
+    const error = describeError(thrown);
+    const attempts = Math.min(delivery.attempts + 1, redelivery.attempts - 1);
+    const delay = Math.min(
+      backoffDelay(redelivery, delivery.attempts + 1),
+      delivery.longestRetry ?? Number.POSITIVE_INFINITY,
+    );
+    this.log.warn(
+      { messageId: delivery.envelope.id, error, retryIn: delay },
+      'its outcome is not known; it will be retried',
+    );
+    await this.insist(
+      delivery,
+      [],
+      [{ kind: 'retry', delivery, delay, attempts, firstError: delivery.envelope.firstError }],
+    );
   }
 
   /** Resolves to whether it was acknowledged. */
@@ -146,11 +168,13 @@ export class Settler {
     parts: readonly Part[],
     replies: readonly Outgoing[],
     settlements: readonly Settlement[],
+    decision: Decision | undefined,
   ): Promise<void> {
     const { provider } = this;
     const sends = parts.find((part) => part.provider === provider)?.sends ?? [];
     const isLocal = parts.length === (sends.length > 0 ? 1 : 0);
     for (const reply of replies) sends.push(reply);
+    if (decision) return provider.commit(sends, settlements, undefined, decision);
     if (!isLocal) return this.sendElsewhere(parts).then(() => provider.commit(sends, settlements));
     return provider.commit(sends, settlements).catch(async (error: unknown) => {
       // A full disk is no fault of the message, and charging for it would park a whole backlog.
@@ -209,7 +233,7 @@ export class Settler {
     }
   }
 
-  private reply(request: Envelope, body: EncodedBody, failure?: Failure): Outgoing {
+  reply(request: Envelope, body: EncodedBody, failure?: Failure): Outgoing {
     const replyTo = request.replyTo as string;
     const lineage = { source: this.subject.source.name, id: request.id, replayCount: request.replayCount };
     return composeReply(request, replyTo, derivedId(lineage, replyTo, REPLY_INDEX), this.clock.now(), body, failure);
@@ -236,7 +260,8 @@ export class Settler {
     }
   }
 
-  private pause(delay: number): Promise<void> {
+  /** Ends early once the consumer is stopping. */
+  pause(delay: number): Promise<void> {
     return new Promise((resolve) => {
       const resume = (): void => {
         timer.cancel();
@@ -248,9 +273,13 @@ export class Settler {
     });
   }
 
-  private isLost({ envelope }: Delivery, error: unknown): boolean {
+  isLost({ envelope }: Delivery, error: unknown): boolean {
     if (!(error instanceof BeanpostError && error.code === 'DELIVERY_LOST')) return false;
     this.log.warn({ messageId: envelope.id }, 'the broker took the message back before it was settled');
     return true;
   }
+}
+
+function acknowledgementOf(delivery: Delivery): Settlement {
+  return { kind: 'acknowledge', delivery };
 }

@@ -1,6 +1,8 @@
 import { AsyncLocalStorage } from 'node:async_hooks';
 import type { Logger } from 'pino';
 import { BeanpostError, handled } from '../core/errors.js';
+import type { Provider } from '../provider/provider.js';
+import type { Participant } from './resource.js';
 import type { Transaction } from './transaction.js';
 
 const storage = new AsyncLocalStorage<Scope>();
@@ -55,6 +57,11 @@ export class Scope {
 
   /** A logger that says which work this is, if the scope knows. */
   get log(): Logger | undefined {
+    return undefined;
+  }
+
+  /** What the transactions that this work begins have, unless they say otherwise. */
+  get ownTransactions(): { readonly provider: Provider; readonly resources: readonly Participant[] } | undefined {
     return undefined;
   }
 
@@ -135,4 +142,17 @@ export class Scope {
     const unnoticed = this.failedSends?.find(({ send }) => !send.isAwaited);
     if (unnoticed) throw unnoticed.error;
   }
+}
+
+/** Rejects as soon as the scope is aborted, whether or not the work notices. */
+export function finishScope<T>(scope: Scope, work: (scope: Scope) => T | Promise<T>): Promise<T> {
+  return new Promise((resolve, reject) => {
+    scope.onAbort = reject;
+    const finish = async (): Promise<T> => {
+      const result = await work(scope);
+      await scope.checkSends();
+      return result;
+    };
+    scope.run(finish).then(resolve, reject);
+  });
 }

@@ -5,6 +5,8 @@ import { assertRemovable } from '../in-use.js';
 import type {
   Capabilities,
   Consumer,
+  Decision,
+  DecisionLog,
   Delivery,
   Environment,
   Health,
@@ -45,6 +47,7 @@ interface Parts extends QueueParts {
 export class Broker implements Provider {
   readonly capabilities: Capabilities;
   readonly admin: ProviderAdmin = new BrokerAdmin(() => this.parts);
+  readonly decisions: DecisionLog | undefined;
   private readonly consumers = new Set<QueueConsumer>();
   private opened: Parts | undefined;
   private closing: Promise<void> | undefined;
@@ -58,6 +61,12 @@ export class Broker implements Provider {
   ) {
     const { durable } = store;
     this.capabilities = { durable, atomicCommit: true, deduplication: true, selectiveConsumers: true, sorting: true };
+    this.decisions = durable
+      ? {
+          list: () => this.parts.journal.flushed().then(() => store.decisions()),
+          forget: (ids) => this.parts.journal.write((batch) => ids.forEach((id) => void batch.forget.push(id))),
+        }
+      : undefined;
   }
 
   async open(environment: Environment): Promise<void> {
@@ -77,7 +86,9 @@ export class Broker implements Provider {
     this.closing = undefined;
     this.run = randomId();
     try {
-      directory.restore(await this.store.open());
+      const onBack = (): void => this.consumers.forEach((consumer) => void consumer.wake());
+      const onLost = (): void => this.consumers.forEach((consumer) => void consumer.loseAll());
+      directory.restore(await this.store.open({ ...environment, onBack, onLost }));
       await this.restoreMessages(directory, journal);
     } catch (error) {
       await this.close();
@@ -91,9 +102,8 @@ export class Broker implements Provider {
   }
 
   health(): Health {
-    return this.opened
-      ? { connection: 'up', problems: [] }
-      : { connection: 'down', problems: ['the store is not open'] };
+    const problem = this.opened ? this.store.problem : 'the store is not open';
+    return problem === undefined ? { connection: 'up', problems: [] } : { connection: 'down', problems: [problem] };
   }
 
   async declare(specs: readonly Spec[]): Promise<void> {
@@ -115,7 +125,7 @@ export class Broker implements Provider {
     const { directory, journal } = this.parts;
     const queue = directory.queue(source.name);
     const lane = queue.lanes.join(source, settingsOf(queue.spec));
-    const consumer = new QueueConsumer(queue, lane, journal, wake, () => {
+    const consumer = new QueueConsumer(queue, lane, journal, wake, source.onLost, () => {
       this.consumers.delete(consumer);
       const { spec, lanes } = queue;
       // What it has paged is deleted at the next opening, if not now.
@@ -131,9 +141,14 @@ export class Broker implements Provider {
     return consumer;
   }
 
-  commit(sends: readonly Outgoing[], settlements: readonly Settlement[], deadline?: number): Promise<void> {
+  commit(
+    sends: readonly Outgoing[],
+    settlements: readonly Settlement[],
+    deadline?: number,
+    decision?: Decision,
+  ): Promise<void> {
     try {
-      return this.parts.admission.admit(() => this.prepare(sends, settlements), deadline);
+      return this.parts.admission.admit(() => this.prepare(sends, settlements, decision), deadline);
     } catch (error) {
       return Promise.reject(error);
     }
@@ -157,9 +172,13 @@ export class Broker implements Provider {
     throw new BeanpostError('NOT_RUNNING', 'The broker is not open.');
   }
 
-  private prepare(sends: readonly Outgoing[], settlements: readonly Settlement[]): Commit {
+  private prepare(
+    sends: readonly Outgoing[],
+    settlements: readonly Settlement[],
+    decision: Decision | undefined,
+  ): Commit {
     const { directory, environment, load } = this.parts;
-    const commit = new Commit(this.nextSeq, this.run, load);
+    const commit = new Commit(this.nextSeq, this.run, load, decision);
     try {
       for (const outgoing of sends) {
         if (outgoing.replyTo && isDurable(outgoing.replyTo)) directory.declareOnce(outgoing.replyTo);
@@ -196,6 +215,7 @@ export class Broker implements Provider {
 
   private async shutDown({ journal, directory, mover, admission }: Parts): Promise<void> {
     admission.close();
+    this.store.stopWaiting?.();
     await mover.close();
     await Promise.all([...this.consumers].map((consumer) => consumer.close()));
     this.opened = undefined;

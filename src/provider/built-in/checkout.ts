@@ -45,12 +45,13 @@ export class Checkout extends RowDelivery {
     super(entry, row);
   }
 
-  /** Takes the message out of its queue or, given the row that was written for it, puts it back. */
-  end(row: Row | undefined): void {
+  /** Takes the message out of its queue, once `gate` opens, or, given the row that was written for it, puts it back. */
+  end(row: Row | undefined, gate?: Promise<void>): void {
     this.state = 'ended';
     this.holder?.settled(this);
     if (!row) {
-      this.queue.remove(this.entry);
+      if (gate) void gate.then(() => this.queue.remove(this.entry));
+      else this.queue.remove(this.entry);
       return;
     }
     this.entry.interrupted = row.claimed;

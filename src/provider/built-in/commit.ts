@@ -1,7 +1,7 @@
 import type { Clock } from '../../core/clock.js';
 import { DEFAULT_DEDUPLICATION_WINDOW, settingsOf } from '../../core/destination-spec.js';
 import { BeanpostError } from '../../core/errors.js';
-import type { Delivery, Outgoing, Settlement } from '../provider.js';
+import type { Decision, Delivery, Outgoing, Settlement } from '../provider.js';
 import { Checkout } from './checkout.js';
 import type { Target } from './directory.js';
 import type { Change } from './journal.js';
@@ -46,6 +46,7 @@ export class Commit implements Change {
     /** Differs each time the broker opens. */
     private readonly run: string,
     private readonly brokerLoad: Load,
+    private readonly decision: Decision | undefined,
   ) {}
 
   /** One that frees as much as it adds, such as a forward or a parking, can go on while the disk is full. */
@@ -94,13 +95,14 @@ export class Commit implements Change {
   }
 
   writeTo(batch: Batch): void {
+    if (this.decision) batch.decide.push({ id: this.decision.id, resources: this.decision.resources });
     for (const arrival of this.arrivals) {
       const { outgoing, target, copies } = arrival;
       const rows = outgoing.deduplicate ? [] : batch.put;
       for (const { entry, row } of copies) if (entry.stored) rows.push(row);
       if (!outgoing.deduplicate) continue;
       // A message that will not survive a restart must not have an id that does.
-      const key = `${outgoing.envelope.persistent ? '' : this.run}\n${target.spec.name}\n${outgoing.envelope.id}`;
+      const key = `${outgoing.envelope.persistent ? '' : this.run}\n${target.spec.name}\n${outgoing.key ?? outgoing.envelope.id}`;
       const until = batch.now + (settingsOf(target.spec).deduplicationWindow ?? DEFAULT_DEDUPLICATION_WINDOW);
       arrival.onceIndex = batch.putOnce.push({ key, until, rows }) - 1;
     }
@@ -113,16 +115,17 @@ export class Commit implements Change {
   }
 
   written({ duplicates }: Written): void {
+    const gate = this.decision?.applied;
     for (const { target, copies, onceIndex } of this.arrivals) {
       const duplicate = onceIndex >= 0 && duplicates[onceIndex];
       if (!duplicate && target instanceof Topic) target.total++;
       for (const { queue, entry, summary, row } of copies) {
         if (duplicate) queue.abandon(entry);
-        else queue.arrive(entry, summary, row);
+        else queue.arrive(entry, summary, row, gate);
         queue.review();
       }
     }
-    for (const { checkout, row } of this.departures) checkout.end(row);
+    for (const { checkout, row } of this.departures) checkout.end(row, gate);
   }
 
   failed(): void {

@@ -10,7 +10,7 @@ import type { Row } from './store.js';
 export class QueueConsumer implements Consumer, Holder {
   /** Not a Set, whose outgrown tables would keep settled messages' bodies alive until a full garbage collection. */
   private readonly unsettled: Checkout[] = [];
-  private readonly wake: () => void;
+  readonly wake: () => void;
   /** In a sticky queue, the messages of this consumer's groups that others have come upon. */
   private readonly ownLane: Lane | undefined;
   private closing: Promise<void> | undefined;
@@ -20,6 +20,7 @@ export class QueueConsumer implements Consumer, Holder {
     private readonly lane: Lane,
     private readonly journal: Journal,
     wake: () => void,
+    private readonly onLost: ((delivery: Delivery) => void) | undefined,
     private readonly onClosed: () => void,
   ) {
     this.wake = () => wake(); // Lanes tell consumers apart by this function.
@@ -27,7 +28,7 @@ export class QueueConsumer implements Consumer, Holder {
   }
 
   next(): Delivery | undefined {
-    const entry = this.closing ? undefined : this.take();
+    const entry = this.closing || this.journal.isCutOff ? undefined : this.take();
     if (!entry) return undefined;
     const checkout = new Checkout(this.queue, entry, entry.row as Row, this);
     this.queue.checkOut(entry);
@@ -45,6 +46,15 @@ export class QueueConsumer implements Consumer, Holder {
     if (last === checkout) return;
     last.slot = checkout.slot;
     this.unsettled[last.slot] = last;
+  }
+
+  /** Another process has the store, and will deliver these again. */
+  loseAll(): void {
+    for (const checkout of [...this.unsettled]) {
+      if (checkout.state !== 'open') continue;
+      checkout.end({ ...checkout.row, claimed: true });
+      this.onLost?.(checkout);
+    }
   }
 
   close(): Promise<void> {

@@ -51,6 +51,11 @@ export class Journal {
     private readonly clock: Clock,
   ) {}
 
+  /** While the store cannot be reached it may be another's, so nothing may be handed out. */
+  get isCutOff(): boolean {
+    return this.store.problem !== undefined;
+  }
+
   add(change: Change): Promise<void> {
     let group = this.groups.last;
     if (!group || group.bytes >= GROUP_BYTES) {

@@ -1,6 +1,7 @@
 import type { Spec } from '../../core/destination-spec.js';
 import { Fifo } from '../../core/fifo.js';
 import { randomId } from '../../core/ids.js';
+import type { StoredDecision } from '../provider.js';
 import { summarize } from './entry.js';
 import type { Batch, PutOnce, Row, RowSummary, Rows, Store, Written } from './store.js';
 
@@ -10,6 +11,7 @@ export class MemoryStore implements Store {
   readonly identity = `memory:${randomId()}`;
   private readonly destinations = new Map<string, Spec>();
   private readonly rows = new Map<number, Row>();
+  private readonly decided = new Map<string, StoredDecision>();
   private readonly keys = new Map<string, number>();
   private readonly keysByAge = new Fifo<string>();
 
@@ -35,7 +37,13 @@ export class MemoryStore implements Store {
     for (const [seq, row] of this.find(batch.claim)) this.rows.set(seq, { ...row, claimed: true });
     const claimed = this.find(batch.claim);
     for (const seq of batch.remove) this.rows.delete(seq);
+    for (const decision of batch.decide) this.decided.set(decision.id, decision);
+    for (const id of batch.forget) this.decided.delete(id);
     return { duplicates, claimed };
+  }
+
+  async decisions(): Promise<StoredDecision[]> {
+    return [...this.decided.values()];
   }
 
   async close(): Promise<void> {}

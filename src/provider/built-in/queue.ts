@@ -112,10 +112,16 @@ export class Queue {
     return { queue: this, entry, row, summary };
   }
 
-  arrive(entry: Entry, summary: RowSummary, row: Row): void {
+  /** Behind a `gate`, it has its place in its unit at once, and can be delivered only later. */
+  arrive(entry: Entry, summary: RowSummary, row: Row, gate: Promise<void> | undefined): void {
     this.lanes.classify(entry, row);
     this.index(entry, summary);
-    if (this.hasEnded) void this.discardAll();
+    if (!gate) {
+      this.offer(entry, summary.due, summary.expiration);
+      return;
+    }
+    this.setState(entry, 'out');
+    void gate.then(() => this.offer(entry, summary.due, summary.expiration));
   }
 
   abandon(entry: Entry): void {
@@ -127,6 +133,7 @@ export class Queue {
     const entry = this.admit(this.parts.memory.createEntry(summary, true), summary);
     entry.interrupted = summary.claimed;
     this.index(entry, summary);
+    this.offer(entry, summary.due, summary.expiration);
   }
 
   /** Follows a change in what it holds, for the senders that wait or are being slowed. */
@@ -154,10 +161,7 @@ export class Queue {
 
   putBack(entry: Entry, row: Row): void {
     if (!entry.stored) entry.row = row;
-    // Its time may have come, and been ignored, while it was out.
-    if (row.envelope.expiration !== undefined) this.expiryTimes.add(row.envelope.expiration, entry);
-    this.place(entry, row.due);
-    if (this.hasEnded) void this.discardAll();
+    this.offer(entry, row.due, row.envelope.expiration); // Its expiry may have come, and been ignored, while it was out.
   }
 
   /** Drops its messages. Resolves once the store has. */
@@ -194,13 +198,17 @@ export class Queue {
     return this.parts.journal.remove(entries.filter((entry) => entry.stored).map((entry) => entry.seq));
   }
 
-  private index(entry: Entry, { due, expiration, unit }: RowSummary): void {
+  private index(entry: Entry, { unit }: RowSummary): void {
     this.total++;
     this.bytes += entry.size;
     this.ledger.add(entry);
     if (unit !== undefined) this.units.join(entry, unit);
+  }
+
+  private offer(entry: Entry, due: number | undefined, expiration: number | undefined): void {
     this.place(entry, due);
     if (expiration !== undefined) this.expiryTimes.add(expiration, entry);
+    if (this.hasEnded) void this.discardAll();
   }
 
   private place(entry: Entry, due: number | undefined): void {

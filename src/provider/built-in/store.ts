@@ -1,5 +1,6 @@
 import type { Spec } from '../../core/destination-spec.js';
 import type { Envelope, UnitOfWork } from '../../core/message.js';
+import type { Environment, StoredDecision } from '../provider.js';
 
 /** Holds the truth for the built-in broker. It has one caller, which never starts a write before the last one ends. */
 export interface Store {
@@ -7,14 +8,26 @@ export interface Store {
   /** Made when the store is, and kept with it. Known once it is open. */
   readonly identity: string;
   /** Takes sole ownership, and resolves to the destinations that were saved. */
-  open(): Promise<Spec[]>;
+  open(host: StoreHost): Promise<Spec[]>;
   /** Up to `limit` rows with a `seq` above `after`, in order, without their bodies. */
   scan(after: number, limit: number): Promise<RowSummary[]>;
   /** Leaves out the rows that do not exist. */
   read(seqs: readonly number[]): Promise<Rows>;
   /** Applies the whole batch durably, in the order of its fields, or none of it. */
   write(batch: Batch): Promise<Written>;
+  decisions(): Promise<StoredDecision[]>;
+  /** For a store on a server: why it cannot be reached now, if it cannot. Its calls wait meanwhile. */
+  readonly problem?: string | undefined;
+  /** From now on, a call that would wait for the server or for ownership rejects instead. */
+  stopWaiting?(): void;
   close(): Promise<void>;
+}
+
+export interface StoreHost extends Environment {
+  /** The store can be reached again. */
+  onBack(): void;
+  /** Another process has taken the store over, so every call will reject. */
+  onLost(): void;
 }
 
 /** The queue of a row that is stored only to spare memory, and is deleted at the next opening. */
@@ -74,6 +87,9 @@ export class Batch {
   readonly unclaim: number[] = [];
   readonly claim: number[] = [];
   readonly remove: number[] = [];
+  readonly decide: StoredDecision[] = [];
+  /** The ids of decisions to delete. */
+  readonly forget: string[] = [];
 
   /** Roughly the bytes that new messages take. A store that is short of space may refuse a batch that has any. */
   growth = 0;
@@ -81,8 +97,10 @@ export class Batch {
   constructor(readonly now: number) {}
 
   get isEmpty(): boolean {
-    const { destinations, dropped, put, putOnce, unclaim, claim, remove } = this;
-    return [destinations, dropped, put, putOnce, unclaim, claim, remove].every((list) => list.length === 0);
+    const { destinations, dropped, put, putOnce, unclaim, claim, remove, decide, forget } = this;
+    return [destinations, dropped, put, putOnce, unclaim, claim, remove, decide, forget].every(
+      (list) => list.length === 0,
+    );
   }
 }
 

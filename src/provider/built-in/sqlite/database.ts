@@ -1,8 +1,15 @@
 import type Sqlite from 'better-sqlite3';
-import { type Cells, READ_COLUMNS, SUMMARY_COLUMNS, WRITTEN_COLUMNS } from './columns.js';
+import { type Cells, INDEXED_COLUMNS, WRITTEN_COLUMNS } from '../columns.js';
 import { DiskSpace } from './disk-space.js';
 import type { Contents, WireBatch, WireWritten } from './protocol.js';
 
+const READ_COLUMNS = [...WRITTEN_COLUMNS, 'seq IN claims'];
+const SUMMARY_COLUMNS = [
+  ...INDEXED_COLUMNS,
+  'seq IN claims',
+  'octet_length(body)',
+  `iif(due IS NULL, NULL, headers ->> 'held')`,
+];
 const WIDTH = WRITTEN_COLUMNS.length;
 /** A statement costs about as much to call as a row does to write, so rows go in several at a time. */
 const ROWS_PER_INSERT = [32, 8, 1];
@@ -35,6 +42,10 @@ export class Database {
     return cells;
   }
 
+  decisions(): [string, string][] {
+    return this.db.prepare('SELECT id, resources FROM decisions').raw().all() as [string, string][];
+  }
+
   close(): void {
     this.db.close();
   }
@@ -53,6 +64,8 @@ export class Database {
       sql.remove.run(first, last);
       sql.unclaim.run(first, last);
     });
+    for (const decision of batch.decide) sql.decide.run(decision);
+    for (const id of batch.forget) sql.forgetDecision.run(id);
     return { duplicates, claimed };
   }
 
@@ -92,6 +105,8 @@ function prepare(db: Sqlite.Database) {
     remove: db.prepare('DELETE FROM messages WHERE seq BETWEEN ? AND ?'),
     saveDestination: db.prepare('INSERT OR REPLACE INTO destinations (name, spec) VALUES (?, ?)'),
     dropDestination: db.prepare('DELETE FROM destinations WHERE name = ?'),
+    decide: db.prepare('INSERT OR REPLACE INTO decisions (id, resources) VALUES (?, ?)'),
+    forgetDecision: db.prepare('DELETE FROM decisions WHERE id = ?'),
     remember: db.prepare(
       'INSERT INTO sent_ids (key, until) VALUES (?, ?) ON CONFLICT DO UPDATE SET until = excluded.until WHERE until <= ?',
     ),

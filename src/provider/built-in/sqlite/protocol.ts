@@ -1,4 +1,4 @@
-import type { Cells } from './columns.js';
+import type { Cells } from '../columns.js';
 
 /** A `Batch`, as it crosses to the worker. */
 export interface WireBatch {
@@ -16,6 +16,9 @@ export interface WireBatch {
   readonly unclaim: readonly number[];
   readonly claim: readonly number[];
   readonly remove: readonly number[];
+  /** Each as its id and the JSON of its resources. */
+  readonly decide: [string, string][];
+  readonly forget: readonly string[];
 }
 
 export interface WireWritten {
@@ -35,6 +38,7 @@ export interface Calls {
   scan(after: number, limit: number): Cells;
   read(seqs: readonly number[]): Cells;
   write(batch: WireBatch): WireWritten;
+  decisions(): [string, string][];
   close(): void;
 }
 

@@ -5,8 +5,9 @@ import type { Spec } from '../../../core/destination-spec.js';
 import { detached } from '../../../core/detached.js';
 import { BeanpostError } from '../../../core/errors.js';
 import { Fifo } from '../../../core/fifo.js';
+import type { StoredDecision } from '../../provider.js';
+import { appendRow, type Cells, toRows, toSummaries } from '../columns.js';
 import type { Batch, Row, RowSummary, Rows, Store, Written } from '../store.js';
-import { appendRow, type Cells, toRows, toSummaries } from './columns.js';
 import type { Answer, Calls, Refusal } from './protocol.js';
 
 /** The file store. SQLite runs on a worker thread, so that a sync never blocks the event loop. */
@@ -85,8 +86,14 @@ export class SqliteStore implements Store {
       unclaim,
       claim,
       remove,
+      decide: batch.decide.map(({ id, resources }) => [id, JSON.stringify(resources)]),
+      forget: batch.forget,
     });
     return { duplicates: written.duplicates, claimed: toRows(written.claimed) };
+  }
+
+  async decisions(): Promise<StoredDecision[]> {
+    return (await this.call('decisions')).map(([id, resources]) => ({ id, resources: JSON.parse(resources) }));
   }
 
   async close(): Promise<void> {

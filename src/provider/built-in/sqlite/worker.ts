@@ -22,6 +22,7 @@ const calls: Calls = {
     if (batch.remove.length > 0) reclaimAfter(RECLAIM_DELAY);
     return database.write(batch);
   },
+  decisions: () => database.decisions(),
   close() {
     clearTimeout(reclaimStep);
     database?.close();

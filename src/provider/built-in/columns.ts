@@ -1,11 +1,11 @@
-import { JSON_TYPE } from '../../../core/body/codec.js';
-import { createEnvelope, type Envelope, type Payload } from '../../../core/message.js';
-import type { HeldPart, Row, RowSummary, Rows } from '../store.js';
+import { JSON_TYPE } from '../../core/body/codec.js';
+import { createEnvelope, type Envelope, type Payload } from '../../core/message.js';
+import type { HeldPart, Row, RowSummary, Rows } from './store.js';
 
-/** Rows cross to the worker as one flat list of column values, which is several times cheaper to copy than objects. */
+/** Rows as one flat list of column values, which is several times cheaper than objects to copy to a thread. */
 export type Cells = (string | number | Uint8Array | null)[];
 
-const INDEXED_COLUMNS = ['seq', 'queue', 'priority', 'due', 'expiration', 'unit'];
+export const INDEXED_COLUMNS: readonly string[] = ['seq', 'queue', 'priority', 'due', 'expiration', 'unit'];
 
 export const WRITTEN_COLUMNS: readonly string[] = [
   ...INDEXED_COLUMNS,
@@ -16,13 +16,10 @@ export const WRITTEN_COLUMNS: readonly string[] = [
   'headers',
   'body',
 ];
-export const READ_COLUMNS: readonly string[] = [...WRITTEN_COLUMNS, 'seq IN claims'];
-export const SUMMARY_COLUMNS: readonly string[] = [
-  ...INDEXED_COLUMNS,
-  'seq IN claims',
-  'octet_length(body)',
-  `iif(due IS NULL, NULL, headers ->> 'held')`,
-];
+/** Those written, and then whether the row is claimed. */
+const READ_WIDTH = WRITTEN_COLUMNS.length + 1;
+/** Those indexed, and then whether the row is claimed, its body's size, and the JSON of its header `held`. */
+const SUMMARY_WIDTH = INDEXED_COLUMNS.length + 3;
 
 export function appendRow(cells: Cells, row: Row): void {
   const { envelope } = row;
@@ -69,7 +66,7 @@ function otherHeaders({ envelope, held }: Row): string | null {
 
 export function toRows(cells: Cells): Rows {
   const rows = new Map<number, Row>();
-  for (let at = 0; at < cells.length; at += READ_COLUMNS.length) {
+  for (let at = 0; at < cells.length; at += READ_WIDTH) {
     const json = cells[at + 10] as string | null;
     const headers: { -readonly [K in keyof Envelope]?: Envelope[K] } & { held?: HeldPart } = json
       ? JSON.parse(json)
@@ -98,7 +95,7 @@ export function toRows(cells: Cells): Rows {
 
 export function toSummaries(cells: Cells): RowSummary[] {
   const summaries: RowSummary[] = [];
-  for (let at = 0; at < cells.length; at += SUMMARY_COLUMNS.length) {
+  for (let at = 0; at < cells.length; at += SUMMARY_WIDTH) {
     summaries.push({
       seq: cells[at] as number,
       queue: cells[at + 1] as string,

@@ -1,0 +1,39 @@
+import { invalidOption, oneOf, optionsOf, parseOptions } from '../../../core/options.js';
+import { schemaName } from '../../../core/sql.js';
+
+export interface StoreAddress {
+  /** For `pg`. It can hold a password. */
+  readonly connectionString: string;
+  readonly schema: string;
+  readonly standby: boolean;
+  /** For logs and errors. */
+  readonly name: string;
+}
+
+const OWNER = 'The PostgreSQL store';
+const ownParameters = optionsOf({
+  schema: schemaName.default('beanpost_broker'),
+  standby: oneOf('true', 'false').default('false'),
+});
+
+/** Takes `schema` and `standby` out of the URL's query, and leaves the rest to `pg`. */
+export function parseAddress(given: string): StoreAddress {
+  const url = URL.canParse(given) ? new URL(given) : undefined;
+  // With an unencoded "#", "/" or "?" in the password, a part of it would be taken for the host, and end up in errors.
+  if (!url || url.hash || url.pathname.includes('@') || (!url.username && url.search.includes('@'))) {
+    throw invalidOption(
+      OWNER,
+      'its URL must have the form postgres://user:password@host:port/database, with the password percent-encoded',
+    );
+  }
+  const { searchParams } = url;
+  const own = { schema: searchParams.get('schema') ?? undefined, standby: searchParams.get('standby')?.toLowerCase() };
+  const { schema, standby } = parseOptions(OWNER, ownParameters, own);
+  for (const name of Object.keys(own)) searchParams.delete(name);
+  return {
+    connectionString: url.href,
+    schema,
+    standby: standby === 'true',
+    name: `postgres://${url.host}${url.pathname}?schema=${schema}`,
+  };
+}

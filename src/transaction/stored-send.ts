@@ -1,0 +1,57 @@
+import { hash } from 'node:crypto';
+import { z } from 'zod';
+import type { DestinationSpec } from '../core/destination-spec.js';
+import { BeanpostError } from '../core/errors.js';
+import { isMakeshiftId } from '../core/ids.js';
+import { createEnvelope, type Envelope } from '../core/message.js';
+import { headerText } from '../core/options.js';
+import type { Outgoing } from '../provider/provider.js';
+import type { OutboxRow, StoredSend } from './outbox.js';
+
+/** A UUID. `undefined` for a message that came with no id, since a repeat of it cannot be told. */
+export function inboxKey(source: string, { id, replayCount }: Envelope): string | undefined {
+  return isMakeshiftId(id) ? undefined : hash('sha256', `${source}\0${id}\0${replayCount}`).slice(0, 32);
+}
+
+export function toStoredSend({ envelope: { payload, ...envelope }, ...outgoing }: Outgoing): StoredSend {
+  return { destination: outgoing.to.name, headers: JSON.stringify({ ...outgoing, envelope }), body: payload };
+}
+
+const spec = z.looseObject({ kind: z.enum(['queue', 'topic']), name: headerText });
+const storedHeaders = z.looseObject({
+  to: spec,
+  replyTo: spec.optional(),
+  role: z.enum(['send', 'reply']),
+  due: z.int().optional(),
+  deduplicate: z.boolean(),
+  envelope: z.looseObject({
+    id: headerText,
+    timestamp: z.int(),
+    priority: z.int().min(0).max(9),
+    expiration: z.int().optional(),
+    unitOfOrder: headerText.optional(),
+  }),
+});
+
+/** `settle` gives a destination the settings that it has now, which may not be those it had when the row was written. */
+export function fromRow(
+  { id, headers, body }: OutboxRow,
+  settle: (spec: DestinationSpec) => DestinationSpec,
+): Outgoing {
+  let stored: Outgoing;
+  try {
+    stored = storedHeaders.parse(JSON.parse(headers)) as unknown as Outgoing;
+  } catch {
+    throw new BeanpostError('INVALID_BODY', 'Its headers cannot be read.');
+  }
+  const { to, replyTo, envelope, deduplicate } = stored;
+  return {
+    ...stored,
+    to: settle(to),
+    replyTo: replyTo && settle(replyTo),
+    envelope: createEnvelope(envelope.id, envelope.timestamp, { ...envelope, payload: body }, envelope),
+    deduplicate: true,
+    // Two transactions of one handler can give their sends the same id, and both have committed.
+    key: deduplicate ? undefined : `${envelope.id}\n${id}`,
+  };
+}
