@@ -135,7 +135,8 @@ export class BodyFormat {
     // No body at all, as in the reply of a handler that returns nothing, is not for a codec to read.
     if (body.payload.length === 0 && body.contentType === JSON_TYPE) return undefined;
     if (this.codec) {
-      return revive(this.schema, (this.replies ?? this.codec).decode(payloadBytes(body.payload), body.contentType));
+      const decoded = (this.replies ?? this.codec).decode(payloadBytes(body.payload), body.contentType);
+      return this.codec.keepsTypes ? decoded : revive(this.schema, decoded);
     }
     const kind = this.kindFor(body.contentType);
     if (kind === undefined) return revive(this.schema, decodeUnlabelled(body));

@@ -10,6 +10,8 @@ export interface Codec {
   encode(body: unknown, message: { readonly expectsReply: boolean }): Uint8Array | string;
   /** `contentType` is the message's own, which another program may have set. A throw parks the message. */
   decode(bytes: Buffer, contentType: string | undefined): unknown;
+  /** Whether `decode` gives dates and bigints as such. Default: text is turned into them where the schema asks. */
+  readonly keepsTypes?: boolean | undefined;
   /** For a protocol whose replies have a form of their own. Default: replies are encoded as bodies are. */
   readonly replies?: ReplyCodec | undefined;
 }

@@ -30,6 +30,8 @@ function partsOf(schema: Schema): readonly (Schema | null | undefined)[] {
   const def = definition(schema);
   if (def.type === 'object') return [...Object.values(def.shape), def.catchall];
   if (def.type === 'tuple') return [...def.items, def.rest];
+  if (def.type === 'map') return [def.keyType, def.valueType];
+  if (def.type === 'set') return [def.valueType];
   if (def.type === 'union') return def.options;
   if (def.type === 'intersection') return [def.left, def.right];
   return [wrapped(schema) ?? memberSchema(def, 0)];
@@ -120,7 +122,7 @@ export function wireValue(schema: Schema | undefined, input: unknown, output: un
   // A default is never checked, so one that fails its own schema is left for the receiver to fill in.
   if (input === undefined) return hasTransforms(schema) || !z.safeParse(schema, output).success ? input : output;
   if (typeof input !== 'object' && !hasTransforms(schema)) return output;
-  if (def.type === 'catch') return hasTransforms(schema) ? input : output;
+  if (def.type === 'catch' || def.type === 'map' || def.type === 'set') return hasTransforms(schema) ? input : output;
   if (def.type === 'union') {
     const options = candidates(def.options, input);
     const chosen = options.find((option) => option === options.at(-1) || z.safeParse(option, input).success);
@@ -132,7 +134,8 @@ export function wireValue(schema: Schema | undefined, input: unknown, output: un
   if (takesAnyKey(def) && Object.hasOwn(input, '__proto__')) {
     throw new BodyFault('has a name that schemas drop; rename it', ['__proto__']);
   }
-  if (def.type === 'record' && hasTransforms(def.keyType)) return input;
+  // A value that the schema passed through is not copied, which would undo its shared references.
+  if (input === output || (def.type === 'record' && hasTransforms(def.keyType))) return input;
   return mapMembers(output, (member, key) => {
     const part = memberSchema(def, key);
     const wire = wireValue(part, (input as JsonObject)[key], member);
