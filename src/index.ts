@@ -29,7 +29,12 @@ export { type BatchBean, type Bean, type BeanClass, MessageDriven } from './cont
 export type { RunningHandler } from './container/runner.js';
 export { Service, type ServiceOptions } from './container/service.js';
 export type { Codec, ReplyCodec } from './core/body/codec.js';
+export { mapCodec } from './core/body/map-codec.js';
 export { type NestCodecOptions, nestCodec } from './core/body/nest-codec.js';
+export { objectCodec } from './core/body/object-codec.js';
+export { streamCodec } from './core/body/stream-codec.js';
+export type { TypedValue } from './core/body/typed-value.js';
+export { xmlCodec } from './core/body/xml-codec.js';
 export {
   type Body,
   type BodyInput,
@@ -66,6 +71,8 @@ export type { RabbitMqOptions } from './provider/rabbitmq/options.js';
 export { rabbitmq } from './provider/rabbitmq/rabbitmq-provider.js';
 export type { Listener } from './session/listeners.js';
 export type { MessageConsumer } from './session/message-consumer.js';
+export { compileSelector, type Selectable } from './selector/selector.js';
+export { type LikePattern, type SelectorValue, selector } from './selector/template.js';
 export { Producer, type TransactionContext } from './session/producer.js';
 export type { ProducerPoolOptions } from './session/producer-pool.js';
 export type { RedeliveryOptions } from './session/redelivery.js';
