@@ -11,3 +11,9 @@ export function assertRemovable(name: string, { kind, consumers, current, pendin
       : `holds ${messages === 1 ? 'a message' : `${messages} messages`}. Empty it first, or pass { force: true }`;
   throw new BeanpostError('DESTINATION_IN_USE', `${kind} "${name}" was not deleted, since it ${fault}.`);
 }
+
+/** What `Provider.consume` refuses. `owner` is the queue or subscription, as errors name it. */
+export function exclusivityConflict(owner: string, isHeldExclusively: boolean): BeanpostError {
+  const fault = isHeldExclusively ? 'has an exclusive consumer' : 'has a consumer, so no other can be exclusive';
+  return new BeanpostError('DESTINATION_IN_USE', `${owner} ${fault}. Close that one first.`);
+}

@@ -90,8 +90,9 @@ export class Requester {
         const listener = addAbortListener(signal, () => this.fail(call, signal.reason));
         call.stopListening = () => listener[Symbol.dispose]();
       }
+      const sends = [outgoing];
       const send = (): unknown =>
-        this.calls.has(correlationId) && link.pool.commit([outgoing], weightOf(body), undefined);
+        this.calls.has(correlationId) && link.poolFor(sends).commit(sends, weightOf(body), undefined);
       const sending = replyQueue.isOpen ? (send() as Promise<unknown>) : replyQueue.open().then(send);
       sending.catch((error: unknown) => this.fail(call, error));
       if (scope) this.onScopedRequest?.();

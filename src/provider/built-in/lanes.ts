@@ -1,7 +1,7 @@
 import type { DestinationSpec } from '../../core/destination-spec.js';
-import { BeanpostError } from '../../core/errors.js';
 import type { Selector } from '../../selector/selector.js';
 import { SelectorIndex } from '../../selector/selector-index.js';
+import { exclusivityConflict } from '../in-use.js';
 import type { Environment, Source } from '../provider.js';
 import { type Entry, isReady, type Selection, type Traits } from './entry.js';
 import { FieldIndexes } from './field-indexes.js';
@@ -42,10 +42,7 @@ export class Lanes {
   }
 
   join({ selector, exclusive = false }: Source, { sort }: DestinationSpec): Lane {
-    if (this.consumers > 0 && (exclusive || this.isExclusive)) {
-      const fault = this.isExclusive ? 'has an exclusive consumer' : 'has a consumer, so no other can be exclusive';
-      throw new BeanpostError('DESTINATION_IN_USE', `${this.owner} ${fault}. Close that one first.`);
-    }
+    if (this.consumers > 0 && (exclusive || this.isExclusive)) throw exclusivityConflict(this.owner, this.isExclusive);
     if (this.consumers++ === 0) this.order = orderOf(sort);
     this.isExclusive = exclusive;
     const lane = (selector ? this.selective.get(selector.text) : this.everyMessage) ?? this.openShared(selector);

@@ -1,3 +1,4 @@
+import { setTimeout } from 'node:timers/promises';
 import type { Channel } from 'amqplib';
 import type { Clock } from '../../core/clock.js';
 import { handled } from '../../core/errors.js';
@@ -42,6 +43,15 @@ export class Caller {
       if (replyCode(error) === RESOURCE_LOCKED) return { messageCount: 0, consumerCount: 1 };
       return unlessMissing(error);
     });
+  }
+
+  /** A quorum queue's count can lag behind a consumer's leaving, so it is asked several times before a yes. */
+  async hasConsumers(name: string, looks: number = 20): Promise<boolean> {
+    while ((await this.checkQueue(name))?.consumerCount) {
+      if (--looks === 0) return true;
+      await setTimeout(25);
+    }
+    return false;
   }
 
   async hasExchange(name: string): Promise<boolean> {

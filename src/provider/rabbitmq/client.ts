@@ -1,18 +1,20 @@
-import { type Clock, endsBy } from '../../core/clock.js';
-import { isDurable, type Spec } from '../../core/destination-spec.js';
+import { type Clock, endsBy, type Timer } from '../../core/clock.js';
+import { isDurable, isSessionsTemporaryName, type Spec } from '../../core/destination-spec.js';
 import { BeanpostError } from '../../core/errors.js';
 import { describeError } from '../../core/failure.js';
+import { exclusivityConflict } from '../in-use.js';
 import type { Consumer, Environment, Health, Outgoing, Settlement, Source } from '../provider.js';
 import { Reconnector } from '../reconnector.js';
 import { commitTo } from './commit.js';
 import { CALL_LIMIT, Connection } from './connection.js';
 import { RabbitConsumer } from './consumer.js';
-import { unsupported } from './layout.js';
+import { TEMPORARY_LIFE } from './layout.js';
 import type { Address, Settings } from './options.js';
 import { Publisher } from './publisher.js';
 import type { AdminParts } from './rabbit-admin.js';
 import { Routes } from './routes.js';
 import { Site } from './site.js';
+import { assertConsumable } from './unsupported.js';
 
 const FLUSH_LIMIT = 1_000;
 
@@ -24,6 +26,7 @@ export class Client implements AdminParts {
   readonly clock: Clock;
   private readonly publisher: Publisher;
   private readonly awaitingSite = new Set<() => void>();
+  private renewal: Timer | undefined;
 
   constructor(
     private readonly settings: Settings,
@@ -74,12 +77,30 @@ export class Client implements AdminParts {
     };
   }
 
+  async declare(spec: Spec): Promise<void> {
+    await this.routes.declare(spec, (await this.connectedSite()).topology);
+    if (isSessionsTemporaryName(spec.name)) this.renewLater();
+  }
+
+  async prefill(): Promise<void> {
+    await this.publisher.prefill(await this.connectedSite());
+  }
+
+  check(sends: readonly Outgoing[]): void {
+    const now = this.clock.now();
+    for (const outgoing of sends) this.routes.check(outgoing, now);
+  }
+
   async consume(source: Source, wake: () => void): Promise<Consumer> {
     const spec = this.routes.declared.get(source.name);
     if (!spec || spec.kind === 'topic') {
       throw new BeanpostError('UNKNOWN_DESTINATION', `"${source.name}" is not a declared queue or subscription.`);
     }
-    if (source.selector) throw unsupported(spec, 'a selector', 'Give each kind of message its own queue');
+    assertConsumable(spec, source);
+    for (const other of this.consumers) {
+      if (other.spec.name === spec.name && (source.exclusive || other.source.exclusive))
+        throw exclusivityConflict(`${spec.kind} "${spec.name}"`, other.source.exclusive === true);
+    }
     const consumer = new RabbitConsumer(spec, source, wake, {
       environment: this.environment,
       routes: this.routes,
@@ -100,15 +121,13 @@ export class Client implements AdminParts {
   }
 
   commit(sends: readonly Outgoing[], settlements: readonly Settlement[], deadline: number | undefined): Promise<void> {
-    if (sends.length > 0) {
-      const now = this.clock.now();
-      for (const outgoing of sends) this.routes.check(outgoing, now);
-    }
+    if (sends.length > 0) this.check(sends);
     return commitTo(this.publisher, sends, settlements, deadline);
   }
 
   async close(otherWork: Promise<void>): Promise<void> {
     const { clock } = this;
+    this.renewal?.cancel();
     const closing = [...this.consumers].map((consumer) => consumer.close());
     await Promise.all([...closing, endsBy(clock, clock.elapsed() + FLUSH_LIMIT * 2, otherWork)]);
     if (!this.connectionProblem()) await endsBy(clock, clock.elapsed() + FLUSH_LIMIT, this.publisher.idle());
@@ -145,6 +164,21 @@ export class Client implements AdminParts {
     for (const stopWaiting of this.awaitingSite) stopWaiting();
   }
 
+  /** A session's temporary destination may have no consumer for long, and would expire unless it is declared again. */
+  private renewLater(): void {
+    this.renewal ??= this.clock.after(TEMPORARY_LIFE / 5, () => {
+      this.renewal = undefined;
+      for (const spec of this.routes.declared.values()) {
+        if (!isSessionsTemporaryName(spec.name)) continue;
+        this.renewLater();
+        // If this fails the connection is going, and the next one declares everything.
+        this.site()
+          ?.topology.declare(spec, this.routes.nameOnBroker(spec.name))
+          .catch(() => {});
+      }
+    });
+  }
+
   private connectionProblem(): string | undefined {
     const site = this.site();
     if (!site) return `no connection to ${this.reconnector.fault}`;
@@ -156,12 +190,16 @@ export class Client implements AdminParts {
   private async forget(consumer: RabbitConsumer): Promise<void> {
     this.consumers.delete(consumer);
     const { spec } = consumer;
-    if (![...this.consumers].some((other) => other.spec.name === spec.name)) await this.endUnlessDurable(spec);
+    const isLast = ![...this.consumers].some((other) => other.spec.name === spec.name);
+    if (isLast && spec.kind === 'subscription') await this.endUnlessDurable(spec);
   }
 
   /** One that cannot be deleted now expires by itself. */
   private async endUnlessDurable(spec: Spec): Promise<void> {
     if (isDurable(spec)) return;
-    await endsBy(this.clock, this.clock.elapsed() + FLUSH_LIMIT, this.routes.remove(spec, this.site()?.topology));
+    this.routes.drop(spec.name);
+    const name = this.routes.dropAlias(spec.name);
+    const removing = this.site()?.topology.removeTemporary(spec, name);
+    if (removing) await endsBy(this.clock, this.clock.elapsed() + FLUSH_LIMIT, removing);
   }
 }

@@ -81,6 +81,14 @@ export class ConfirmLane {
     this.busy = false;
   }
 
+  async open({ connection }: Site): Promise<void> {
+    if (this.channel) return;
+    const { clock } = this.parts;
+    const channel = await inTime(clock, connection.publishing.createConfirmChannel());
+    if (this.channel) await closeChannel(watchChannel(channel), clock);
+    else this.adopt(channel);
+  }
+
   close(why: string): void {
     this.overdue?.timer.cancel();
     for (const timer of this.resting.values()) timer.cancel();
@@ -93,9 +101,9 @@ export class ConfirmLane {
   }
 
   private async prepare(parcel: Parcel, site: Site, now: number): Promise<void> {
-    const { routes, clock } = this.parts;
+    const { routes } = this.parts;
     try {
-      if (!this.channel) this.adopt(await inTime(clock, site.connection.publishing.createConfirmChannel()));
+      await this.open(site);
       if (!routes.isReady(parcel.outgoing, now)) await routes.prepare(parcel.outgoing, site.topology, now);
     } catch (error) {
       const lasting = error instanceof BeanpostError && error.code !== 'CONNECTION_FAILED';

@@ -1,12 +1,23 @@
-import { isDurable, type Spec } from '../../core/destination-spec.js';
+import {
+  isDurable,
+  isTemporaryName,
+  type Spec,
+  type SubscriptionSpec,
+  settingsOf,
+} from '../../core/destination-spec.js';
 import { formatDuration } from '../../core/duration.js';
+import { selectorOf } from '../../selector/selector.js';
 import type { Consumer, Delivery, Environment, Outgoing, Source } from '../provider.js';
+import { Exclusivity } from './exclusivity.js';
 import { Feed } from './feed.js';
-import { isReplyQueue, partitionQueue, partitionsOf, unsupported } from './layout.js';
+import { isForeign, isTemporary, partitionQueue, partitionsOf, withoutPartition } from './layout.js';
 import { Notes } from './notes.js';
 import { PrefetchGauge } from './prefetch.js';
 import type { Routes } from './routes.js';
 import type { Site } from './site.js';
+import type { TapPlan } from './tap.js';
+import { unsupported } from './unsupported.js';
+import { isKeptFrom } from './wire.js';
 
 export interface ConsumerParts {
   readonly environment: Environment;
@@ -31,12 +42,12 @@ export class RabbitConsumer implements Consumer {
 
   constructor(
     readonly spec: Spec,
-    source: Source,
+    readonly source: Source,
     wake: () => void,
     private readonly parts: ConsumerParts,
   ) {
     const { environment, routes, site } = parts;
-    const concurrency = source.concurrency ?? (() => (isReplyQueue(spec) ? REPLY_PREFETCH : 1));
+    const concurrency = source.concurrency ?? (() => (isTemporary(spec) ? REPLY_PREFETCH : 1));
     const longestHold = longestHoldOf(spec, source.timeout ?? 0, parts.consumerTimeout);
     const notes = isDurable(spec) ? new Notes(spec.name, environment, site, parts.publish) : undefined;
     const onReady = (): void => {
@@ -52,17 +63,22 @@ export class RabbitConsumer implements Consumer {
       });
       return redeclaring;
     };
+    const canBeLocked = !isTemporaryName(spec.name) && !isForeign(spec) && partitionsOf(spec) === 0;
+    const admits = spec.kind === 'subscription' ? admissionTo(spec) : undefined;
     this.notes = notes;
     this.feeds = Array.from({ length: partitionsOf(spec) + 1 }, (_, index) => {
       const isPartition = index > 0;
       return new Feed({
         source: spec.name,
         isPartition,
+        yields: isPartition && !settingsOf(spec).sticky,
+        exclusivity: canBeLocked ? new Exclusivity(spec, source.exclusive === true) : undefined,
+        admits,
         // A published retry would be overtaken by its unit, or outlive a queue that is not durable.
         longestRetry: isPartition || !isDurable(spec) ? longestHold : undefined,
         longestHold,
         notes,
-        gauge: new PrefetchGauge(concurrency()),
+        gauge: new PrefetchGauge(concurrency(), source.prefetch),
         clock: environment.clock,
         environment,
         queue: () => (isPartition ? partitionQueue(spec.name, index - 1) : routes.nameOnBroker(spec.name)),
@@ -87,6 +103,10 @@ export class RabbitConsumer implements Consumer {
     return undefined;
   }
 
+  async isExpecting(): Promise<boolean> {
+    return (await Promise.all(this.feeds.map((feed) => feed.isExpecting()))).includes(true);
+  }
+
   close(): Promise<void> {
     this.closing ??= (async () => {
       await Promise.all(this.feeds.map((feed) => feed.close()));
@@ -95,6 +115,14 @@ export class RabbitConsumer implements Consumer {
     })();
     return this.closing;
   }
+}
+
+/** The broker cannot select, so consumers do. A retry or a replay is addressed to the subscription, and has passed already. */
+function admissionTo({ name, selector: text }: SubscriptionSpec): TapPlan['admits'] {
+  const selector = selectorOf(text);
+  return (message, envelope) =>
+    (!isKeptFrom(name, message) && selector?.matches(envelope) !== false) ||
+    withoutPartition(message.fields.routingKey) === name;
 }
 
 /** How long a message may wait unacknowledged, and still run for the whole `timeout` before the broker takes it back. */

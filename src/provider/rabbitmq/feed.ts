@@ -3,6 +3,7 @@ import { endsBy, type Timer } from '../../core/clock.js';
 import { describeError } from '../../core/failure.js';
 import type { Environment } from '../provider.js';
 import { CLOSE_LIMIT, closeChannel, inTime, watchChannel } from './connection.js';
+import type { Exclusivity } from './exclusivity.js';
 import type { Handout } from './hold.js';
 import { PARTITION_PREFETCH } from './layout.js';
 import type { Site } from './site.js';
@@ -12,6 +13,10 @@ export interface FeedPlan extends Omit<TapPlan, 'onActivity'> {
   readonly environment: Environment;
   /** The longest that a message may wait here and still have time for a whole run. */
   readonly longestHold: number;
+  /** `undefined` where no other process can hold the queue exclusively. */
+  readonly exclusivity: Exclusivity | undefined;
+  /** Whether a consumer that comes later may be given the partition. */
+  readonly yields: boolean;
   queue(): string;
   concurrency(): number;
   site(): Site | undefined;
@@ -30,6 +35,7 @@ export class Feed {
   /** RabbitMQ 4 gives a partition to the consumer with the highest, which spreads the partitions over the processes. */
   private readonly priority: number | undefined;
   private started = false;
+  private opening = false;
   private draining = false;
   private closed = false;
   private failures = 0;
@@ -40,18 +46,22 @@ export class Feed {
   private nextResize = 0;
 
   constructor(private readonly plan: FeedPlan) {
-    this.priority = plan.isPartition ? Math.floor(Math.random() * 2 ** 30) : undefined;
+    this.priority = plan.yields ? Math.floor(Math.random() * 2 ** 30) : undefined;
   }
 
   next(): Handout | undefined {
     const { tap } = this;
-    if (!tap || this.draining) return undefined;
+    if (!tap || this.opening || this.draining) return undefined;
     const handout = tap.next();
     if (!handout && tap.holds.size >= this.plan.gauge.size) {
       this.plan.gauge.starved = true;
       this.noteActivity();
     }
     return handout;
+  }
+
+  async isExpecting(): Promise<boolean> {
+    return (await this.tap?.isExpecting().catch(() => false)) === true;
   }
 
   /** Unlike a later opening, the first is not tried again if it fails. */
@@ -64,18 +74,24 @@ export class Feed {
   }
 
   private async open(site: Site): Promise<void> {
-    const { clock, gauge } = this.plan;
+    const { clock, gauge, exclusivity } = this.plan;
+    await exclusivity?.beforeConsuming(site);
     const channel = await inTime(clock, site.connection.consuming.createChannel());
     if (this.closed) return closeChannel(watchChannel(channel), clock);
     const tap = new Tap(channel, this.plan.queue(), { ...this.plan, onActivity: () => this.noteActivity() });
     this.tap = tap;
+    this.opening = true;
     try {
       await tap.consume(this.plan.isPartition ? PARTITION_PREFETCH : gauge.size, this.priority);
+      await exclusivity?.afterConsuming(site);
     } catch (error) {
       this.tap = undefined;
       await tap.close();
       throw error;
+    } finally {
+      this.opening = false;
     }
+    this.plan.onReady();
     void tap.ended.then((reason) => this.tap === tap && this.lost(reason, site));
   }
 
@@ -96,6 +112,7 @@ export class Feed {
     const { tap } = this;
     this.tap = undefined;
     await tap?.close();
+    if (this.plan.exclusivity) await endsBy(clock, clock.elapsed() + CLOSE_LIMIT, this.plan.exclusivity.release());
   }
 
   private lost(reason: string, site: Site): void {

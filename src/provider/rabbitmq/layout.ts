@@ -1,13 +1,5 @@
 import { hash } from 'node:crypto';
-import {
-  type DestinationSpec,
-  expirationPolicy,
-  isDurable,
-  isTemporaryName,
-  type Spec,
-  settingsOf,
-} from '../../core/destination-spec.js';
-import { BeanpostError } from '../../core/errors.js';
+import { expirationPolicy, isDurable, isTemporaryName, type Spec, settingsOf } from '../../core/destination-spec.js';
 
 /** Every shared name carries it, and every queue and topic of ours names one of those in its arguments. */
 export const FORMAT_VERSION = 1;
@@ -33,7 +25,8 @@ export const DEFAULT_PARTITIONS = 8;
  */
 export const PARTITION_PREFETCH = 256;
 const NON_DURABLE_LIFE = 60_000;
-const REPLY_QUEUE_LIFE = 5 * 60_000;
+/** How long a temporary destination outlasts its last use. */
+export const TEMPORARY_LIFE: number = 5 * 60_000;
 
 /** The broker's own limit would delete a message for being prefetched or browsed, and -1 means 0 on 3.10. */
 export const QUORUM = { 'x-queue-type': 'quorum', 'x-delivery-limit': 2 ** 31 - 1 } as const;
@@ -55,6 +48,11 @@ export function unitsExchange(topic: string): string {
 
 export function notesQueue(source: string): string {
   return `beanpost.notes.${source}`;
+}
+
+/** Exists while the source has an exclusive consumer, and belongs to that one's connection. */
+export function lockQueue(source: string): string {
+  return `beanpost.lock.${source}`;
 }
 
 export function partitionQueue(name: string, partition: number): string {
@@ -80,8 +78,9 @@ export function queuesOf(name: string, partitions: number): string[] {
   return [name, ...Array.from({ length: partitions }, (_, partition) => partitionQueue(name, partition))];
 }
 
-export function isReplyQueue(spec: Spec): boolean {
-  return spec.kind === 'queue' && isTemporaryName(spec.name);
+/** An app's reply queue, or a session's temporary queue or topic. */
+export function isTemporary(spec: Spec): boolean {
+  return spec.kind !== 'subscription' && isTemporaryName(spec.name);
 }
 
 /** Somebody else's queue or exchange, which we use as it is. A subscription to such an exchange is still ours. */
@@ -96,13 +95,17 @@ export function hasPriorities(spec: Spec): boolean {
 /** A queue's dead-letter routing key. The broker compares it at each declaration, so it also records the layout. */
 export function signatureOf(spec: Spec): string {
   const policy = expirationPolicy(spec);
-  const kind = spec.kind === 'subscription' ? 'subscription ' : '';
+  const kind = spec.kind === 'subscription' ? `subscription${markOf(spec.selector)} ` : '';
   const partitions = partitionsOf(spec);
   return `${kind}${partitions > 0 ? `partitions=${partitions} ` : ''}expires-to=${typeof policy === 'string' ? '' : policy.name}`;
 }
 
+function markOf(selector: string | undefined): string {
+  return selector === undefined ? '' : `#${hash('sha256', selector, 'base64url').slice(0, 6)}`;
+}
+
 export function queueArguments(spec: Spec, isPartition: boolean): Record<string, unknown> {
-  if (isReplyQueue(spec)) return { 'x-queue-type': 'classic', 'x-expires': REPLY_QUEUE_LIFE };
+  if (isTemporary(spec)) return { 'x-queue-type': 'classic', 'x-expires': TEMPORARY_LIFE };
   return {
     // Quorum queues have no strict priorities before 4.3.
     ...(hasPriorities(spec) ? { 'x-queue-type': 'classic', 'x-max-priority': 9 } : { ...QUORUM, ...SAFE_DEAD_LETTERS }),
@@ -111,32 +114,4 @@ export function queueArguments(spec: Spec, isPartition: boolean): Record<string,
     ...(isPartition && { 'x-single-active-consumer': true }),
     ...(!isDurable(spec) && { 'x-expires': NON_DURABLE_LIFE }),
   };
-}
-
-export function unsupported(spec: Pick<Spec, 'kind' | 'name'>, what: string, wayOut: string): BeanpostError {
-  return new BeanpostError('UNSUPPORTED', `${spec.kind} "${spec.name}": RabbitMQ cannot honour ${what}. ${wayOut}.`);
-}
-
-const USE_BUILT_IN = 'Remove it, or keep this destination on the built-in provider';
-
-export function assertSupported(spec: DestinationSpec): void {
-  const { sort = [], quota, deduplicationWindow, expiresTo, ordered } = spec;
-  const keys = sort.map((key) => `${'header' in key ? key.header : 'property'} ${key.order ?? 'asc'}`).join();
-  if (!['', 'arrival asc', 'priority desc', 'priority desc,arrival asc'].includes(keys)) {
-    throw unsupported(spec, 'this "sort"', `It sorts only by [{ header: 'priority', order: 'desc' }]. ${USE_BUILT_IN}`);
-  }
-  if (ordered && hasPriorities(spec)) throw unsupported(spec, '"sort" together with "unitOfOrder"', USE_BUILT_IN);
-  if (quota) throw unsupported(spec, '"quota", since a full queue would also refuse its own retries', USE_BUILT_IN);
-  if (deduplicationWindow) throw unsupported(spec, '"deduplicationWindow", since it drops no repeats', USE_BUILT_IN);
-  if (expiresTo === 'log') {
-    throw unsupported(
-      spec,
-      `expirationDestination: 'log', since the broker expires messages unseen`,
-      `Name a queue, or 'discard'`,
-    );
-  }
-  if (!isForeign(spec)) return;
-  const option = ordered ? 'unitOfOrder' : spec.kind === 'queue' && expiresTo ? 'expirationDestination' : undefined;
-  if (option)
-    throw unsupported(spec, `"${option}" on an existing ${spec.kind}`, 'Remove it, or let beanpost declare this');
 }

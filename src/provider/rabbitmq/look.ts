@@ -7,7 +7,7 @@ import type { Caller } from './caller.js';
 import { closeChannel, inTime, watchChannel } from './connection.js';
 import { Handout, Hold, type Holder } from './hold.js';
 import { Holds } from './holds.js';
-import { unsupported } from './layout.js';
+import { unsupported } from './unsupported.js';
 
 /** There is no looking without taking, so each page takes all the messages in front of it too. */
 const DEEPEST = 10_000;
@@ -17,11 +17,12 @@ const RETURN_LIMIT = 5_000;
 export interface Search {
   /** The messages in front that earlier pages have left. */
   readonly skip: number;
-  /** How many more a withdrawal may look at; `undefined` on its first page. */
+  /** How many more a bounded search may look at; `undefined` on its first page. */
   readonly unseen: number | undefined;
   readonly limit: number;
-  /** With this, what matches is handed out, and is not expected to stay. */
   readonly matches: ((envelope: Envelope) => boolean) | undefined;
+  /** A `snapshot` ends with the messages that were there at its first page. So does a `withdrawal`, which hands them out. */
+  readonly kind: 'browse' | 'snapshot' | 'withdrawal';
 }
 
 /** Takes messages on a channel of its own, and puts back in order those that nobody acknowledges. */
@@ -50,7 +51,7 @@ export class Look implements Holder {
     });
   }
 
-  async take({ skip, unseen, limit, matches }: Search): Promise<Page<Delivery>> {
+  async take({ skip, unseen, limit, matches, kind }: Search): Promise<Page<Delivery>> {
     const items: Handout[] = [];
     let passed = 0;
     let bytes = 0;
@@ -62,16 +63,16 @@ export class Look implements Holder {
       }
       const hold = await this.get();
       const isNew = hold !== undefined && passed >= skip;
-      if (isNew && matches) unseen = (unseen ?? this.behind + 1) - 1;
+      if (isNew && kind !== 'browse') unseen = (unseen ?? this.behind + 1) - 1;
       more = hold !== undefined && this.behind > 0 && unseen !== 0;
       const chosen = isNew && (matches?.(hold.envelope) ?? true);
-      if (!chosen || !matches) passed++;
+      if (!chosen || kind !== 'withdrawal') passed++;
       if (chosen) {
         items.push(new Handout(hold, this, undefined));
         bytes += hold.envelope.payload.length;
       } else if (hold) hold.envelope = { ...hold.envelope, payload: '' }; // Only its place is needed.
     }
-    if (matches) this.out = items.length;
+    if (kind === 'withdrawal') this.out = items.length;
     return { items, cursor: more ? [passed, unseen ?? []].flat().join('.') : undefined };
   }
 

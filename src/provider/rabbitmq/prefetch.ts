@@ -27,8 +27,12 @@ export class PrefetchGauge {
   private perMillisecond = 0;
   private bodySize = 0;
 
-  constructor(concurrency: number) {
-    this.size = Math.min(concurrency + 1, LARGEST);
+  constructor(
+    concurrency: number,
+    /** Beside those that are handed out. */
+    private readonly mostAhead: number = LARGEST,
+  ) {
+    this.size = Math.min(concurrency + 1, mostAhead, LARGEST);
   }
 
   /** Whether later measurements could still change the size. */
@@ -52,7 +56,7 @@ export class PrefetchGauge {
     // Messages that are running, or cannot run, take up room behind which others may be waiting.
     const taken = Math.max(out + 1 - floor, 0) + stalled;
     const wanted = floor + Math.floor(this.perMillisecond * WORK_AHEAD) + (isLimiting ? held * 3 : taken);
-    const ideal = Math.min(wanted, ceiling, LARGEST);
+    const ideal = Math.min(wanted, ceiling, out + stalled + this.mostAhead, LARGEST);
     if (ideal > this.size && (isLimiting || this.size < floor || ideal > this.size * SLACK)) return ideal;
     return ideal * SLACK * 2 < this.size ? ideal : undefined;
   }

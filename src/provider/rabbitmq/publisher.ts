@@ -1,5 +1,6 @@
 import { ConfirmLane, type LaneParts } from './confirm-lane.js';
 import { Backlog, type Parcel, type Shipment } from './shipment.js';
+import type { Site } from './site.js';
 
 /** The pool of confirm channels. */
 export class Publisher {
@@ -35,6 +36,10 @@ export class Publisher {
       if (unit !== undefined) this.units.set(unit, undefined);
       this.laneOf(parcel).add(parcel);
     }
+  }
+
+  async prefill(site: Site): Promise<void> {
+    await Promise.all(this.lanes.map((lane) => lane.open(site)));
   }
 
   /** After a connection is made or unblocked. */

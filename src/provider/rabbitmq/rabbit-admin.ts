@@ -3,13 +3,14 @@ import type { Spec } from '../../core/destination-spec.js';
 import { BeanpostError } from '../../core/errors.js';
 import type { Envelope } from '../../core/message.js';
 import { readCursor } from '../cursor.js';
-import type { Delivery, Page, ProviderAdmin, Range, Stats } from '../provider.js';
+import type { Delivery, Page, ProviderAdmin, Range, Stats, View } from '../provider.js';
 import { inTime } from './connection.js';
 import type { RabbitConsumer } from './consumer.js';
-import { isForeign, partitionsOf, queuesOf, unsupported } from './layout.js';
-import { Look } from './look.js';
+import { isForeign, partitionsOf, queuesOf } from './layout.js';
+import { Look, type Search } from './look.js';
 import type { Routes } from './routes.js';
 import type { Site } from './site.js';
+import { unsupported } from './unsupported.js';
 
 export interface AdminParts {
   readonly routes: Routes;
@@ -58,12 +59,12 @@ export class RabbitAdmin implements ProviderAdmin {
     await this.lastLook;
   }
 
-  browse(name: string, range: Range): Promise<Page<Delivery>> {
-    return this.look(name, range, undefined);
+  browse(name: string, range: Range, { matches, snapshot }: View = {}): Promise<Page<Delivery>> {
+    return this.look(name, range, { matches, kind: snapshot ? 'snapshot' : 'browse' });
   }
 
   withdraw(name: string, range: Range, matches: (envelope: Envelope) => boolean): Promise<Page<Delivery>> {
-    return this.look(name, range, matches);
+    return this.look(name, range, { matches, kind: 'withdrawal' });
   }
 
   private async queueStats(
@@ -101,11 +102,7 @@ export class RabbitAdmin implements ProviderAdmin {
     };
   }
 
-  private look(
-    name: string,
-    range: Range,
-    matches: ((envelope: Envelope) => boolean) | undefined,
-  ): Promise<Page<Delivery>> {
+  private look(name: string, range: Range, search: Pick<Search, 'matches' | 'kind'>): Promise<Page<Delivery>> {
     const looking = this.lastLook.then(async () => {
       const [skip = 0, unseen] = readCursor(range.cursor);
       const site = await this.parts().connectedSite();
@@ -113,7 +110,7 @@ export class RabbitAdmin implements ProviderAdmin {
       const { clock } = this.parts();
       const look = new Look(await inTime(clock, site.connection.consuming.createChannel()), name, site.caller, clock);
       try {
-        return { look, page: await look.take({ skip, unseen, limit: range.limit, matches }) };
+        return { look, page: await look.take({ ...search, skip, unseen, limit: range.limit }) };
       } finally {
         await look.endIfSettled();
       }

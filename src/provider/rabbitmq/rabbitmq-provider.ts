@@ -13,9 +13,10 @@ import type {
 } from '../provider.js';
 import { Client } from './client.js';
 import { openHandout } from './hold.js';
-import { assertSupported } from './layout.js';
 import { parseSettings, type RabbitMqOptions, type Settings } from './options.js';
 import { RabbitAdmin } from './rabbit-admin.js';
+import { removeDestination } from './removal.js';
+import { assertSupported } from './unsupported.js';
 
 /** A provider for RabbitMQ 3.10 and later. A plain `amqp://` URL as `provider` is the same with no other option. */
 export function rabbitmq(options: RabbitMqOptions): Provider {
@@ -64,7 +65,19 @@ class RabbitMqProvider implements Provider {
   async declare(specs: readonly Spec[]): Promise<void> {
     for (const spec of specs) assertSupported(settingsOf(spec));
     const { client } = this;
-    for (const spec of specs) await client.routes.declare(spec, (await client.connectedSite()).topology);
+    for (const spec of specs) await client.declare(spec);
+  }
+
+  async remove(name: string, discard: boolean): Promise<void> {
+    await removeDestination(this.client, this.admin, name, discard);
+  }
+
+  async prefill(): Promise<void> {
+    await this.client.prefill();
+  }
+
+  check(sends: readonly Outgoing[]): void {
+    this.#opened?.check(sends);
   }
 
   async consume(source: Source, wake: () => void): Promise<Consumer> {

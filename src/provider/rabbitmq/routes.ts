@@ -8,22 +8,21 @@ import {
   settingsOf,
 } from '../../core/destination-spec.js';
 import { BeanpostError } from '../../core/errors.js';
-import { DEFAULT_PRIORITY, type Envelope } from '../../core/message.js';
+import type { Envelope } from '../../core/message.js';
 import { isRequest } from '../outgoing.js';
 import type { Outgoing } from '../provider.js';
 import { enterDelay, LONGEST_DELAY, levelsFor, ticksUntil } from './delays.js';
 import {
-  assertSupported,
   hasPriorities,
   isForeign,
-  isReplyQueue,
+  isTemporary,
   partitionOf,
   partitionQueue,
   partitionsOf,
   unitsExchange,
-  unsupported,
 } from './layout.js';
 import type { Topology } from './topology.js';
+import { assertSendable, assertSupported, unsupported } from './unsupported.js';
 import { type History, type PublishOptions, timeToLive, toPublishOptions } from './wire.js';
 
 /** What is known to be in place on the broker for one destination. */
@@ -67,7 +66,7 @@ export class Routes {
   }
 
   async declare(spec: Spec, topology: Topology): Promise<void> {
-    if (isReplyQueue(spec)) await this.declareReplyQueue(spec, topology);
+    if (spec.kind === 'queue' && isTemporary(spec)) await this.declareReplyQueue(spec, topology);
     else await topology.declare(spec);
     // Other programs may send it messages that expire.
     const expiry = spec.kind === 'queue' && isDurable(spec) && !isForeign(spec);
@@ -78,10 +77,17 @@ export class Routes {
     this.ready.set(spec.name, { isReference: false, partitions: partitionsOf(spec), expiry, delayLevels: 0 });
   }
 
-  async remove(spec: Spec, topology: Topology | undefined): Promise<void> {
-    const name = this.nameOnBroker(spec.name);
-    for (const map of [this.declared, this.ready, this.aliases]) map.delete(spec.name);
-    await topology?.remove(spec, name);
+  /** For one that is being deleted, so that no new connection brings it back. */
+  drop(name: string): void {
+    this.declared.delete(name);
+    this.ready.delete(name);
+  }
+
+  /** Returns what it was called on the broker. */
+  dropAlias(name: string): string {
+    const alias = this.nameOnBroker(name);
+    this.aliases.delete(name);
+    return alias;
   }
 
   /** Throws if RabbitMQ cannot honour the send. */
@@ -103,27 +109,13 @@ export class Routes {
     }
     if (this.ready.get(to.name)?.isReference !== false) assertSupported(to);
     if (role === 'forward') return;
-    if (envelope.priority !== DEFAULT_PRIORITY && !hasPriorities(spec) && !isForeign(spec)) {
-      const wayOut = `Declare it with { sort: [{ header: 'priority', order: 'desc' }] }, which makes it a classic queue`;
-      throw unsupported(spec, '"priority" on a quorum queue', wayOut);
-    }
-    if (due !== undefined && partitionsOf(spec) > 0) {
-      throw unsupported(
-        spec,
-        '"delay" together with "unitOfOrder"',
-        'Send it to another queue, whose bean forwards it',
-      );
-    }
+    assertSendable(
+      spec,
+      envelope.priority,
+      due !== undefined,
+      envelope.expiration !== undefined && !isRequest(envelope),
+    );
     if (replyTo?.kind === 'topic') throw unsupported(spec, 'a topic as "replyTo"', 'Name a queue');
-    if (!isForeign(spec)) return;
-    const option =
-      due !== undefined
-        ? 'delay'
-        : envelope.expiration !== undefined && !isRequest(envelope)
-          ? 'timeToLive'
-          : undefined;
-    if (option)
-      throw unsupported(spec, `"${option}" on an existing ${spec.kind}, which could drop the message`, 'Remove it');
   }
 
   /** Whether `prepare` has nothing to do. */
@@ -162,14 +154,15 @@ export class Routes {
   publicationOf(outgoing: Outgoing, history: History | undefined, now: number): Publication {
     const { envelope, role } = outgoing;
     const spec = this.specOf(outgoing);
-    const options = toPublishOptions(envelope, history);
+    const options = toPublishOptions(outgoing, history);
     if (options.replyTo !== undefined) options.replyTo = this.nameOnBroker(options.replyTo);
     // Elsewhere the broker would let a high priority overtake, even within a unit of order.
     if (hasPriorities(spec) || isForeign(spec)) options.priority = envelope.priority;
     if (needsNothing(outgoing)) {
       options.mandatory = role !== 'reply';
       if (role === 'reply' && isTemporaryName(spec.name)) options.persistent = false; // Its caller waits in memory.
-      return { exchange: '', routingKey: this.nameOnBroker(spec.name), options };
+      if (spec.kind !== 'topic') return { exchange: '', routingKey: this.nameOnBroker(spec.name), options };
+      return { exchange: spec.name, routingKey: '', options: { ...options, mandatory: false } };
     }
     const ticks = ticksUntil(outgoing.due, now);
     // A time to live would cut a delay short, so a delayed message expires only when a consumer meets it.

@@ -1,5 +1,6 @@
 import type { Channel, ConsumeMessage } from 'amqplib';
 import { type Clock, endsBy } from '../../core/clock.js';
+import type { Envelope } from '../../core/message.js';
 import type { Delivery, Outgoing, Retry, Settlement } from '../provider.js';
 import { closeChannel, inTime, watchChannel } from './connection.js';
 import { Handout, Hold, type Holder } from './hold.js';
@@ -15,6 +16,8 @@ export interface TapPlan {
   readonly isPartition: boolean;
   /** The longest that a retry may wait here, unacknowledged; `undefined` if retries are published instead. */
   readonly longestRetry: number | undefined;
+  /** For a subscription, whether a message is meant for it. The rest are acknowledged unseen. */
+  readonly admits: ((message: ConsumeMessage, envelope: Envelope) => boolean) | undefined;
   readonly notes: Notes | undefined;
   readonly gauge: PrefetchGauge;
   readonly clock: Clock;
@@ -97,6 +100,15 @@ export class Tap implements Holder {
     return this.checking !== undefined;
   }
 
+  /** The second answer comes behind whatever the queue had sent before the first. */
+  async isExpecting(): Promise<boolean> {
+    const { channel, queue, plan } = this;
+    const ask = (): Promise<{ messageCount: number }> => inTime(plan.clock, channel.checkQueue(queue));
+    const [, { messageCount }] = [await ask(), await ask()];
+    // A partition's backlog may be another consumer's.
+    return this.isChecking || (messageCount > 0 && !plan.isPartition);
+  }
+
   next(): Handout | undefined {
     const hold = this.state === 'open' ? this.lineup.take() : undefined;
     if (!hold) return undefined;
@@ -104,8 +116,8 @@ export class Tap implements Holder {
     return new Handout(hold, this, this.plan.longestRetry);
   }
 
-  copyFor({ delivery, delay, firstError }: Retry): Outgoing | undefined {
-    if (this.plan.longestRetry !== undefined) return undefined;
+  copyFor({ delivery, delay, firstError, keepsPlace }: Retry): Outgoing | undefined {
+    if (keepsPlace || this.plan.longestRetry !== undefined) return undefined;
     const envelope = { ...delivery.envelope, firstError };
     const to = { kind: 'queue', name: this.plan.source } as const;
     return { to, role: 'move', envelope, due: this.dueAfter(delay, delivery), deduplicate: false };
@@ -205,10 +217,13 @@ export class Tap implements Holder {
       void closeChannel(this.channel, this.plan.clock);
       return;
     }
-    const { clock, notes } = this.plan;
+    const { clock, notes, admits, gauge } = this.plan;
     const hold = new Hold(message, clock.now(), clock.elapsed());
     this.holds.add(hold);
-    if (this.checking || (hold.interrupted && notes)) {
+    if (admits && !admits(message, hold.envelope)) {
+      this.holds.acknowledge(hold);
+      gauge.noteSettled(hold.envelope.payload.length);
+    } else if (this.checking || (hold.interrupted && notes)) {
       this.unchecked.push(hold);
       this.checking ??= this.check(notes as Notes);
     } else this.lineup.add(hold);

@@ -1,4 +1,3 @@
-import { setTimeout } from 'node:timers/promises';
 import type { Channel } from 'amqplib';
 import {
   type DestinationSpec,
@@ -21,6 +20,8 @@ import {
   FORMAT_VERSION,
   IDENTITY,
   isForeign,
+  isTemporary,
+  notesQueue,
   partitionQueue,
   partitionsOf,
   QUORUM,
@@ -48,7 +49,8 @@ export class Topology {
   async declare(spec: Spec, name: string = spec.name, limit?: number): Promise<void> {
     try {
       if (isForeign(spec)) await this.checkForeign(spec as DestinationSpec);
-      else if (spec.kind === 'topic') await this.declareTopic(spec);
+      else if (spec.kind === 'topic')
+        await (isTemporary(spec) ? this.declareTemporaryTopic(spec) : this.declareTopic(spec));
       else await this.declareQueues(spec, name, limit);
       if (spec.kind === 'subscription') await this.subscribe(spec);
     } catch (error) {
@@ -135,15 +137,34 @@ export class Topology {
     }
   }
 
-  /** Deletes a non-durable queue, unless another process still consumes it. */
-  async remove(spec: Spec, name: string): Promise<void> {
-    // A quorum queue's count can lag behind our own leaving.
-    for (let looks = 0; !isTemporaryName(name) && (await this.caller.checkQueue(name))?.consumerCount; looks++) {
-      if (looks === 3) return;
-      await setTimeout(25);
+  /** Deletes a non-durable subscription, unless another process still consumes it. `name` is as in `declare`. */
+  async removeTemporary(spec: Spec, name: string): Promise<void> {
+    if (!isTemporaryName(name) && (await this.caller.hasConsumers(name, 4))) return;
+    for (const queue of queuesOf(name, partitionsOf(spec))) await this.deleteQueue(queue);
+    if (spec.kind === 'topic') await this.caller.call((channel) => channel.deleteExchange(name));
+  }
+
+  async removeQueue(name: string): Promise<void> {
+    const queues = queuesOf(name, await this.countPartitions(name));
+    // From the last, so that an interruption leaves what the next call can find.
+    for (const queue of [notesQueue(name), ...queues.reverse()]) await this.deleteQueue(queue);
+    this.forget();
+  }
+
+  async removeTopic(name: string): Promise<void> {
+    try {
+      for (const exchange of [name, unitsExchange(name)])
+        await this.caller.call((channel) => channel.deleteExchange(exchange, { ifUnused: true }));
+    } catch (cause) {
+      if (replyCode(cause) !== PRECONDITION_FAILED) throw cause;
+      const message = `topic "${name}" was not deleted, since it has subscriptions that this app does not know. Delete those first, by name.`;
+      throw new BeanpostError('DESTINATION_IN_USE', message, { cause });
     }
-    for (const queue of queuesOf(name, partitionsOf(spec)))
-      await this.caller.call((channel) => channel.deleteQueue(queue));
+    this.forget();
+  }
+
+  private async deleteQueue(name: string): Promise<void> {
+    await this.caller.call((channel) => channel.deleteQueue(name));
   }
 
   private async checkForeign(spec: DestinationSpec): Promise<void> {
@@ -177,6 +198,15 @@ export class Topology {
     await this.caller.call(async (channel) => {
       await channel.assertExchange(spec.name, 'fanout', { alternateExchange: unheard });
       if (partitions > 0) await channel.assertExchange(unitsExchange(spec.name), 'direct');
+    });
+  }
+
+  /** An exchange cannot expire, so it is made to end with its last binding, which is to a queue that can. */
+  private declareTemporaryTopic(spec: DestinationSpec): Promise<void> {
+    return this.caller.call(async (channel) => {
+      await channel.assertQueue(spec.name, { arguments: queueArguments(spec, false) });
+      await channel.assertExchange(spec.name, 'direct', { autoDelete: true });
+      await channel.bindQueue(spec.name, spec.name, 'anchor');
     });
   }
 
@@ -269,6 +299,11 @@ function explain(spec: Spec, cause: unknown): unknown {
   if (version > FORMAT_VERSION) {
     const message = `${subject} was declared by a newer beanpost, in format ${version}; this one knows ${FORMAT_VERSION}. Upgrade beanpost.`;
     return new BeanpostError('UNSUPPORTED', message, { cause });
+  }
+  const [asked, current] = [...said.matchAll(/'(subscription\S*) /g)].map(([, mark]) => mark);
+  if (current !== undefined && asked !== current) {
+    const message = `${subject} exists with another "selector", and on RabbitMQ a new one would also drop what the old one selected. Empty it and unsubscribe, or choose a new name.`;
+    return new BeanpostError('DESTINATION_CONFLICT', message, { cause });
   }
   const message = `${subject} is already on RabbitMQ with other settings: ${said}. Match those settings, empty and delete it, ${useAsItIs}.`;
   return new BeanpostError('DESTINATION_CONFLICT', message, { cause });

@@ -1,12 +1,14 @@
 import type { Message, Options } from 'amqplib';
+import { compressionNamed } from '../../core/body/compression.js';
 import { isPlainObject } from '../../core/body/json.js';
 import { describeError, type ErrorDetails, type Failure } from '../../core/failure.js';
 import { makeshiftId, timeInId } from '../../core/ids.js';
 import { LIMITS } from '../../core/limits.js';
-import { createEnvelope, DEFAULT_PRIORITY, type Envelope } from '../../core/message.js';
+import { createEnvelope, DEFAULT_PRIORITY, type Envelope, type UnitOfWork } from '../../core/message.js';
 import { isHeaderText } from '../../core/options.js';
 import { isReservedProperty, type PropertyValue, propertySize } from '../../core/properties.js';
 import { EXPIRED_ERROR, isRequest } from '../outgoing.js';
+import type { Outgoing } from '../provider.js';
 import { EXPIRY, withoutPartition } from './layout.js';
 
 /* Plain AMQP: the body as it is, the standard properties, and the user's properties as flat headers. */
@@ -28,10 +30,13 @@ export interface PublishOptions extends Options.Publish {
   headers: Readonly<Record<string, unknown>>;
 }
 
-export function toPublishOptions(envelope: Envelope, history: History | undefined): PublishOptions {
+export function toPublishOptions({ envelope, except }: Outgoing, history: History | undefined): PublishOptions {
+  const headers = headersOf(envelope, history);
+  if (except) headers['beanpost-except'] = except;
   return {
     messageId: envelope.id,
     contentType: envelope.contentType,
+    contentEncoding: envelope.compression,
     type: envelope.type,
     correlationId: envelope.correlationId,
     replyTo: envelope.replyTo,
@@ -40,7 +45,7 @@ export function toPublishOptions(envelope: Envelope, history: History | undefine
     priority: DEFAULT_PRIORITY,
     expiration: undefined,
     mandatory: false,
-    headers: sharedIfEqual(headersOf(envelope, history)),
+    headers: sharedIfEqual(headers),
   };
 }
 
@@ -73,6 +78,10 @@ function headersOf(envelope: Envelope, history: History | undefined): Record<str
   }
   if (expiration !== undefined) headers['beanpost-expiration'] = expiration;
   if (unitOfOrder !== undefined) headers['beanpost-unit'] = unitOfOrder;
+  if (envelope.unitOfWork) {
+    const { name, sequence, last = false } = envelope.unitOfWork;
+    Object.assign(headers, { 'beanpost-work': name, 'beanpost-work-sequence': sequence, 'beanpost-work-last': last });
+  }
   if (envelope.priority !== DEFAULT_PRIORITY) headers['beanpost-priority'] = envelope.priority;
   if (replayCount > 0) headers['beanpost-replays'] = replayCount;
   if (history)
@@ -101,7 +110,11 @@ export function toEnvelope(message: Message, now: number): Envelope {
   const firstError = errorOf(jsonOf(headers['beanpost-first-error']));
   const expired = message.fields.exchange === EXPIRY;
   const life = properties.expiration === undefined ? undefined : count(Number(properties.expiration));
-  const body = { payload: message.content, contentType: contentTypeOf(properties) };
+  const body = {
+    payload: message.content,
+    contentType: contentTypeOf(properties),
+    compression: compressionNamed(properties.contentEncoding),
+  };
   return createEnvelope(id, timestamp, body, {
     properties: propertiesOf(headers),
     type: text(properties.type),
@@ -112,6 +125,7 @@ export function toEnvelope(message: Message, now: number): Envelope {
     expiration: expired ? undefined : (count(headers['beanpost-expiration']) ?? (life ? now + life : undefined)),
     persistent: properties.deliveryMode === 2,
     unitOfOrder: text(headers['beanpost-unit']),
+    unitOfWork: unitOfWorkOf(headers),
     replayCount: count(headers['beanpost-replays']),
     firstError: expired ? undefined : firstError,
     failure:
@@ -119,6 +133,12 @@ export function toEnvelope(message: Message, now: number): Envelope {
     via: textList(headers['beanpost-via']),
     replyPath: textList(headers['beanpost-reply-path']),
   });
+}
+
+/** Whether its sender has kept it from this subscription. */
+export function isKeptFrom(subscription: string, { properties: { headers } }: Message): boolean {
+  const except: unknown = headers?.['beanpost-except'];
+  return Array.isArray(except) && except.includes(subscription);
 }
 
 const NO_HISTORY: History = { attempts: 0, deliveries: 0 };
@@ -144,6 +164,17 @@ function count(value: unknown): number | undefined {
 
 function textList(value: unknown): string[] | undefined {
   return Array.isArray(value) ? value.slice(0, LIMITS.bridgeHops).filter((item) => isHeaderText(item)) : undefined;
+}
+
+/** A missing number is kept as 0, for the destination that gathers the parts to refuse. */
+function unitOfWorkOf(headers: Record<string, unknown>): UnitOfWork | undefined {
+  const name = text(headers['beanpost-work']);
+  if (name === undefined) return undefined;
+  return {
+    name,
+    sequence: count(headers['beanpost-work-sequence']) ?? 0,
+    last: headers['beanpost-work-last'] === true,
+  };
 }
 
 /** The standard says seconds, but many senders write milliseconds. */

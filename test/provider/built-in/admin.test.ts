@@ -82,7 +82,7 @@ describe.each(stores)('the built-in broker on the $name store', (store) => {
   });
 
   it('holds concurrent sends to a quota, and frees room only on acknowledgement', async () => {
-    const small = queueSpec('small', { quota: { messages: 2 } });
+    const small = queueSpec('small', { quota: { messages: 2, wait: 0 } });
     const rig = await startBroker(store, small);
     const results = await Promise.allSettled(['a', 'b', 'c'].map((id) => rig.send(small, id)));
     expect(results).toMatchObject([{ status: 'fulfilled' }, { status: 'fulfilled' }, { reason: overQuota }]);
@@ -95,7 +95,7 @@ describe.each(stores)('the built-in broker on the $name store', (store) => {
   });
 
   it('refuses a whole commit that passes a quota of bytes, but not a move or a reply', async () => {
-    const small = queueSpec('small', { quota: { bytes: 4 } });
+    const small = queueSpec('small', { quota: { bytes: 4, wait: 0 } });
     const rig = await startBroker(store, small);
     await expect(rig.send(small, ['ab', 'cd', 'e'])).rejects.toMatchObject(overQuota);
     await rig.send(small, 'four');
@@ -109,7 +109,7 @@ describe.each(stores)('the built-in broker on the $name store', (store) => {
     const abandoned = subscriptionSpec(news, 'abandoned', true);
     const rig = await startBroker(store, news, abandoned);
     await rig.send(news, ['a', 'b']);
-    const limited = topicSpec('news', { quota: { messages: 3 } });
+    const limited = topicSpec('news', { quota: { messages: 3, wait: 0 } });
     const active = subscriptionSpec(limited, 'active', true);
     await rig.restart([limited, active]);
     await rig.send(limited, 'c');

@@ -110,6 +110,7 @@ export function destinationsContract(underTest: ProviderUnderTest) {
     await rig.send(replies, 'in time', { role: 'reply' });
     expect(idsOf(await reader.take(1))).toEqual(['in time']);
     await reader.close();
+    await rig.provider.remove(replies.name, true);
     await rig.provider.commit([outgoing(replies, 'late', { role: 'reply' }), outgoing(work, 'a')], []);
     expect(idsOf(await rig.drain(work))).toEqual(['a']);
     await eventually(async () => expect(await rig.stats(replies)).toBeUndefined());

@@ -1,0 +1,44 @@
+import { isTemporaryName, type Spec } from '../../core/destination-spec.js';
+import { assertRemovable } from '../in-use.js';
+import type { ProviderAdmin } from '../provider.js';
+import { isForeign } from './layout.js';
+import type { AdminParts } from './rabbit-admin.js';
+import { unsupported } from './unsupported.js';
+
+/** The broker cannot delete a quorum queue on condition that it is empty, so a message sent at that moment goes with it. */
+export async function removeDestination(
+  { routes, consumers, connectedSite }: AdminParts,
+  admin: ProviderAdmin,
+  name: string,
+  discard: boolean,
+): Promise<void> {
+  const declared = routes.declared.get(name);
+  if (declared && isForeign(declared)) {
+    throw unsupported(declared, `deleting an existing ${declared.kind}`, 'Leave that to whoever declared it');
+  }
+  const isConsumedHere = [...consumers].some(({ spec }) => spec.name === name || topicOf(spec) === name);
+  // Its session has ended, so it must not be declared again, even if it cannot be deleted now.
+  if (declared && isTemporaryName(name) && discard && !isConsumedHere) {
+    routes.drop(name);
+    return (await connectedSite()).topology.removeTemporary(declared, routes.dropAlias(name));
+  }
+  const { topology, caller } = await connectedSite();
+  let stats = await admin.stats(name);
+  if (stats && stats.consumers > 0 && !isConsumedHere) {
+    for (const queue of stats.kind === 'topic' ? stats.subscriptions : [name]) await caller.hasConsumers(queue);
+    stats = await admin.stats(name);
+  }
+  if (stats) assertRemovable(name, stats, discard);
+  const isTopic = stats?.kind === 'topic';
+  for (const queue of isTopic ? (stats?.subscriptions ?? []) : [name]) {
+    routes.drop(queue);
+    if (stats) await topology.removeQueue(queue);
+  }
+  if (!isTopic) return;
+  await topology.removeTopic(name);
+  routes.drop(name);
+}
+
+function topicOf(spec: Spec): string | undefined {
+  return spec.kind === 'subscription' ? spec.topic.name : undefined;
+}
