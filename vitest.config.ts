@@ -10,7 +10,7 @@ export default defineConfig({
   },
   test: {
     include: ['test/**/*.test.ts'],
-    globalSetup: ['test/support/build.ts', 'test/support/rabbitmq-setup.ts'],
+    globalSetup: ['test/support/build.ts', 'test/support/rabbitmq-setup.ts', 'test/support/postgres-setup.ts'],
     // Most tests spend their time waiting for a broker or a child process.
     maxWorkers: 3,
     testTimeout: 60_000,

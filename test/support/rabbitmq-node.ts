@@ -86,7 +86,7 @@ export async function startRabbitMq(bin: string, { nodes: count = 1, plugins = [
       httpPort,
       url: `amqp://127.0.0.1:${port}`,
       async start() {
-        script = await startServer(join(bin, 'rabbitmq-server'), [], /completed with/, nodeEnv);
+        script = await startServer(join(bin, 'rabbitmq-server'), [], /completed with/, { env: nodeEnv });
       },
       /** SIGKILL for a crash, SIGTERM for an orderly stop. */
       async kill(signal: NodeJS.Signals = 'SIGKILL') {

@@ -1,4 +1,4 @@
-import { type ChildProcess, spawn } from 'node:child_process';
+import { type ChildProcess, type SpawnOptions, spawn } from 'node:child_process';
 import { once } from 'node:events';
 import { type AddressInfo, createServer } from 'node:net';
 
@@ -11,16 +11,16 @@ export async function freePort() {
 }
 
 /** Starts a server, and resolves once it has printed `ready`. */
-export function startServer(command: string, args: string[], ready: RegExp, env = process.env) {
-  const child = spawn(command, args, { env, stdio: ['ignore', 'pipe', 'pipe'] });
+export function startServer(command: string, args: string[], ready: RegExp, options: SpawnOptions = {}) {
+  const child = spawn(command, args, { ...options, stdio: ['ignore', 'pipe', 'pipe'] });
   let output = '';
   return new Promise<ChildProcess>((resolve, reject) => {
     const read = (chunk: Buffer) => {
       output = (output + chunk).slice(-4000);
       if (ready.test(output)) resolve(child);
     };
-    child.stdout.on('data', read);
-    child.stderr.on('data', read);
+    child.stdout?.on('data', read);
+    child.stderr?.on('data', read);
     child.on('error', reject);
     child.on('exit', (code) => reject(new Error(`${command} exited with ${code}:\n${output}`)));
   });
