@@ -1,9 +1,10 @@
 import { expect, it, onTestFinished } from 'vitest';
 import { subscriptionSpec } from '../../src/core/destination-spec.js';
-import { Batch, type Row } from '../../src/provider/built-in/store.js';
+import { summarize } from '../../src/provider/built-in/entry.js';
+import { Batch, type Row, type Rows } from '../../src/provider/built-in/store.js';
 import { envelopeOf, queueSpec, topicSpec } from './rig.js';
 import { comparable, samples } from './samples.js';
-import type { StoreUnderTest } from './stores.js';
+import { type StoreUnderTest, testHost } from './stores.js';
 
 function row(seq: number, fields: Partial<Row> = {}): Row {
   const envelope = envelopeOf(`m${seq}`);
@@ -12,6 +13,12 @@ function row(seq: number, fields: Partial<Row> = {}): Row {
 
 const rows = (...seqs: number[]) => seqs.map((seq) => row(seq));
 
+/** By `seq`, with each payload as its bytes, since text may come back in either form. */
+function plain(given: Rows | Row[]) {
+  const entries = Array.isArray(given) ? given.map((each) => [each.seq, each] as const) : [...given];
+  return new Map(entries.map(([seq, each]) => [seq, { ...each, envelope: comparable([each.envelope]) }]));
+}
+
 /** What every store of the built-in broker must do. */
 export function storeContract(underTest: StoreUnderTest) {
   async function start() {
@@ -19,7 +26,9 @@ export function storeContract(underTest: StoreUnderTest) {
     let store = create();
     onTestFinished(() => store.close());
     return {
-      found: await store.open(),
+      found: await store.open(testHost()),
+      identity: () => store.identity,
+      decisions: async () => new Set(await store.decisions()),
       write: ({ now = 0, ...fields }: Partial<Batch>) => store.write(Object.assign(new Batch(now), fields)),
       read: (...seqs: number[]) => store.read(seqs),
       scan: (after = 0, limit = 1000) => store.scan(after, limit),
@@ -27,7 +36,7 @@ export function storeContract(underTest: StoreUnderTest) {
       async reopen() {
         await store.close();
         store = create();
-        return store.open();
+        return store.open(testHost());
       },
     };
   }
@@ -44,6 +53,69 @@ export function storeContract(underTest: StoreUnderTest) {
     await store.write({ destinations: [queueSpec('work'), audit] });
     await store.write({ destinations: [work] });
     expect(new Set(await store.reopen())).toEqual(new Set([work, audit]));
+  });
+
+  it('has an identity of its own, which it keeps', async () => {
+    const [store, other] = [await start(), await start()];
+    const identity = store.identity();
+    await store.reopen();
+    expect(store.identity()).toBe(identity);
+    expect(other.identity()).not.toBe(identity);
+  });
+
+  it('drops the destinations named, even one saved in the same batch, and leaves their rows', async () => {
+    const store = await start();
+    await store.write({ destinations: [queueSpec('work'), queueSpec('kept')], put: rows(1) });
+    await store.write({ destinations: [queueSpec('brief')], dropped: ['work', 'brief', 'unknown'] });
+    expect([await store.reopen(), await store.seqs()]).toEqual([[queueSpec('kept')], [1]]);
+  });
+
+  it('keeps decisions until they are forgotten', async () => {
+    const store = await start();
+    const [a, b, c] = [
+      { id: 'a', resources: ['orders', `it's "é"`] },
+      { id: 'b', resources: [] },
+      { id: 'c', resources: ['orders'] },
+    ];
+    expect(await store.decisions()).toEqual(new Set());
+    await store.write({ decide: [a, b] });
+    await store.reopen();
+    expect(await store.decisions()).toEqual(new Set([a, b]));
+    await store.write({ decide: [a, a, c], forget: ['b', 'c', 'unknown'] });
+    await store.reopen();
+    expect(await store.decisions()).toEqual(new Set([a]));
+  });
+
+  it('keeps a compressed body, and a part that is held for its unit of work', async () => {
+    const store = await start();
+    const unitOfWork = { name: 'it\'s "held":', sequence: 2, last: true };
+    const held = { ...unitOfWork, id: 'p\0' };
+    const payload = Buffer.from('1f8b00', 'hex');
+    const put = [
+      row(1, { envelope: envelopeOf('p', { unitOfWork }), due: 70, held }),
+      row(2, { envelope: envelopeOf('whole', { unitOfWork, properties: { held: 'no' } }), due: 70 }),
+      row(3, { envelope: envelopeOf('small', { payload, contentType: 'application/json', compression: 'gzip' }) }),
+    ];
+    await store.write({ put });
+    await store.reopen();
+    expect(plain(await store.read(1, 2, 3))).toEqual(plain(put));
+    expect((await store.scan()).map((summary) => summary.held)).toEqual([held, undefined, undefined]);
+  });
+
+  it('keeps awkward text in every field, and times that are not whole', async () => {
+    const store = await start();
+    const texts = ['a\0b', '"quoted"', '"', "'; --", '\\', '\\u0000', '{a,b}', 'NULL', '$1', ' ', '\uFEFF🫘'];
+    const put = texts.map((text, index) => {
+      const firstError = { name: 'Error', message: `${text} and half a pair: \ud83e` };
+      const fields = { unitOfOrder: text, type: text, firstError, timestamp: 0.25, expiration: 1_700_000_000_000.125 };
+      return row(index + 1, { envelope: envelopeOf(text, fields), due: 1_700_000_000_000.5 });
+    });
+    const putOnce = put.map((each) => ({ key: each.envelope.id, until: 0.5, rows: [each] }));
+    expect((await store.write({ putOnce })).duplicates).toEqual(texts.map(() => false));
+    await store.reopen();
+    expect((await store.write({ putOnce, now: 0.25 })).duplicates).toEqual(texts.map(() => true));
+    expect(plain(await store.read(...put.map(({ seq }) => seq)))).toEqual(plain(put));
+    expect(await store.scan()).toEqual(put.map(summarize));
   });
 
   it('keeps every field of a row and every kind of payload', async () => {
@@ -87,7 +159,7 @@ export function storeContract(underTest: StoreUnderTest) {
   it('reads and removes exactly the rows named, in any order, with gaps and repeats', async () => {
     const store = await start();
     await store.write({ put: rows(1, 2, 3, 4, 5, 9, 10, 11) });
-    expect(await store.read(11, 2, 2, 4, 7, 9)).toEqual(new Map(rows(2, 4, 9, 11).map((each) => [each.seq, each])));
+    expect(plain(await store.read(11, 2, 2, 4, 7, 9))).toEqual(plain(rows(2, 4, 9, 11)));
     await store.write({ remove: [11, 1, 2, 2, 4, 7, 9] });
     await store.reopen();
     expect(await store.seqs()).toEqual([3, 5, 10]);
@@ -97,14 +169,17 @@ export function storeContract(underTest: StoreUnderTest) {
     const store = await start();
     await store.write({ put: [row(1, { due: 5 })] });
     await store.write({ put: [row(1, { attempts: 1 }), row(1, { attempts: 2 })] });
-    expect((await store.read(1)).get(1)).toEqual(row(1, { attempts: 2 }));
+    expect(plain(await store.read(1))).toEqual(plain([row(1, { attempts: 2 })]));
+    const other = row(1, { queue: 'other', envelope: envelopeOf('new', { priority: 1, unitOfOrder: 'u' }) });
+    await store.write({ put: [other] });
+    expect(plain(await store.read(1))).toEqual(plain([other]));
   });
 
   it('returns the rows it claims, and keeps claims until they are taken back', async () => {
     const store = await start();
     await store.write({ put: rows(1, 2, 3) });
     const { claimed } = await store.write({ claim: [3, 1, 8] });
-    expect(claimed).toEqual(new Map([1, 3].map((seq) => [seq, row(seq, { claimed: true })])));
+    expect(plain(claimed)).toEqual(plain([1, 3].map((seq) => row(seq, { claimed: true }))));
     await store.write({ unclaim: [1, 9] });
     await store.reopen();
     expect((await store.scan()).map((summary) => summary.claimed)).toEqual([false, false, true]);

@@ -1,5 +1,16 @@
-import { describe } from 'vitest';
+import { describe, expect, it } from 'vitest';
+import { MemoryStore } from '../../src/provider/built-in/memory-store.js';
+import { Batch } from '../../src/provider/built-in/store.js';
+import { numbered } from './rig.js';
 import { storeContract } from './store-contract.js';
 import { stores } from './stores.js';
 
 describe.each(stores)('the $name store', (underTest) => storeContract(underTest));
+
+it('frees the memory of keys whose time is up, even if no other key follows', async () => {
+  const store = new MemoryStore();
+  const putOnce = numbered('key', 1000).map((key, index) => ({ key, until: index === 0 ? 99 : 10, rows: [] }));
+  await store.write(Object.assign(new Batch(0), { putOnce }));
+  for (const now of [10, 11]) await store.write(new Batch(now));
+  expect(store).toHaveProperty('keys', new Map([['key0', 99]]));
+});

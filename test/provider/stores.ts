@@ -1,13 +1,16 @@
 import { MemoryStore } from '../../src/provider/built-in/memory-store.js';
 import { SqliteStore } from '../../src/provider/built-in/sqlite/sqlite-store.js';
-import type { Store } from '../../src/provider/built-in/store.js';
+import type { Store, StoreHost } from '../../src/provider/built-in/store.js';
 import { tempFolder } from '../support/folders.js';
+import { testEnvironment } from '../support/providers.js';
 
 export interface StoreUnderTest {
   readonly name: string;
   /** Makes empty storage for one test. Each call of the result is a store on it, as after a restart. */
   setUp(): () => Store;
 }
+
+export const testHost = (): StoreHost => ({ ...testEnvironment(), onBack() {}, onLost() {} });
 
 export const memoryStore: StoreUnderTest = {
   name: 'memory',

@@ -33,6 +33,7 @@ export class MemoryStore implements Store {
     for (const name of batch.dropped) this.destinations.delete(name);
     for (const row of batch.put) this.rows.set(row.seq, row);
     const duplicates = batch.putOnce.map((put) => !this.putOnce(put, batch.now));
+    this.forgetKeys(batch);
     for (const [seq, row] of this.find(batch.unclaim)) this.rows.set(seq, { ...row, claimed: false });
     for (const [seq, row] of this.find(batch.claim)) this.rows.set(seq, { ...row, claimed: true });
     const claimed = this.find(batch.claim);
@@ -59,20 +60,23 @@ export class MemoryStore implements Store {
 
   private putOnce({ key, until, rows }: PutOnce, now: number): boolean {
     if ((this.keys.get(key) ?? 0) > now) return false;
-    this.forgetKeys(now);
     if (!this.keys.has(key)) this.keysByAge.push(key);
     this.keys.set(key, until);
     for (const row of rows) this.rows.set(row.seq, row);
     return true;
   }
 
-  /** Looks at a few keys for each one added, so that a long window in front does not keep the short ones behind it. */
-  private forgetKeys(now: number): void {
-    for (let looked = 0; looked < 3; looked++) {
+  /** Passes over a few live keys at each write, so that a long window in front does not keep the short ones behind it. */
+  private forgetKeys({ now, putOnce }: Batch): void {
+    for (let passes = 1 + putOnce.length * 2; passes > 0; ) {
       const key = this.keysByAge.shift();
       if (key === undefined) return;
-      if ((this.keys.get(key) ?? 0) > now) this.keysByAge.push(key);
-      else this.keys.delete(key);
+      if ((this.keys.get(key) ?? 0) <= now) {
+        this.keys.delete(key);
+        continue;
+      }
+      this.keysByAge.push(key);
+      passes--;
     }
   }
 }
