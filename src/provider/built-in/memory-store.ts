@@ -28,6 +28,10 @@ export class MemoryStore implements Store {
     return this.find(seqs);
   }
 
+  async remembered(keys: readonly string[], now: number): Promise<string[]> {
+    return keys.filter((key) => (this.keys.get(key) ?? 0) > now);
+  }
+
   async write(batch: Batch): Promise<Written> {
     for (const spec of batch.destinations) this.destinations.set(spec.name, spec);
     for (const name of batch.dropped) this.destinations.delete(name);

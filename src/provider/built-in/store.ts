@@ -13,6 +13,8 @@ export interface Store {
   scan(after: number, limit: number): Promise<RowSummary[]>;
   /** Leaves out the rows that do not exist. */
   read(seqs: readonly number[]): Promise<Rows>;
+  /** Those keys of earlier `putOnce`s that are still remembered at `now`. */
+  remembered(keys: readonly string[], now: number): Promise<string[]>;
   /** Applies the whole batch durably, in the order of its fields, or none of it. */
   write(batch: Batch): Promise<Written>;
   decisions(): Promise<StoredDecision[]>;

@@ -37,6 +37,10 @@ export class WatchedStore implements Store {
     return rows;
   }
 
+  remembered(keys: readonly string[], now: number) {
+    return this.watch(this.store.remembered(keys, now));
+  }
+
   async write(batch: Batch) {
     this.writes++;
     this.beforeWrite(batch);

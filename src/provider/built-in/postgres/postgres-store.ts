@@ -56,6 +56,10 @@ export class PostgresStore implements Store {
     return toRows(readCells(await this.rowsOf(this.sql.read(seqs))));
   }
 
+  async remembered(keys: readonly string[], now: number): Promise<string[]> {
+    return (await this.rowsOf(this.sql.remembered(keys, now))).map(([key]) => key as string);
+  }
+
   async decisions(): Promise<StoredDecision[]> {
     const rows = await this.rowsOf(this.sql.decisions());
     return rows.map(([id, resources]) => ({ id: id as string, resources: JSON.parse(resources as string) }));

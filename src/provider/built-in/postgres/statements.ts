@@ -34,6 +34,11 @@ export class Statements {
     return `SELECT ${WRITTEN_COLUMNS.slice(0, BODY)}, encode(body, 'hex'), ${this.isClaimed} FROM ${this.schema}.messages m WHERE ${among(seqs)}`;
   }
 
+  remembered(keys: readonly string[], now: number): string {
+    if (keys.length === 0) return NO_ROWS;
+    return `SELECT key FROM ${this.schema}.sent_ids WHERE key IN (${keys.map(quote)}) AND until > ${Math.floor(now)}`;
+  }
+
   /** What a write answers: the keys that it has remembered, and the rows that it has claimed. */
   results({ putOnce, claim }: Batch, write: number): string {
     const keys = putOnce.map(({ key }) => quote(key));

@@ -42,6 +42,10 @@ export class Database {
     return cells;
   }
 
+  remembered(keys: readonly string[], now: number): string[] {
+    return keys.filter((key) => this.sql.isRemembered.get(key, now));
+  }
+
   decisions(): [string, string][] {
     return this.db.prepare('SELECT id, resources FROM decisions').raw().all() as [string, string][];
   }
@@ -110,6 +114,7 @@ function prepare(db: Sqlite.Database) {
     remember: db.prepare(
       'INSERT INTO sent_ids (key, until) VALUES (?, ?) ON CONFLICT DO UPDATE SET until = excluded.until WHERE until <= ?',
     ),
+    isRemembered: db.prepare('SELECT 1 FROM sent_ids WHERE key = ? AND until > ?'),
     forget: db.prepare('DELETE FROM sent_ids WHERE key IN (SELECT key FROM sent_ids WHERE until <= ? LIMIT ?)'),
   };
 }

@@ -37,6 +37,7 @@ export interface Calls {
   open(directory: string): Contents;
   scan(after: number, limit: number): Cells;
   read(seqs: readonly number[]): Cells;
+  remembered(keys: readonly string[], now: number): string[];
   write(batch: WireBatch): WireWritten;
   decisions(): [string, string][];
   close(): void;

@@ -55,6 +55,10 @@ export class SqliteStore implements Store {
     return toRows(await this.call('read', seqs));
   }
 
+  remembered(keys: readonly string[], now: number): Promise<string[]> {
+    return this.call('remembered', keys, now);
+  }
+
   async write(batch: Batch): Promise<Written> {
     const { now, growth, dropped, claim, remove } = batch;
     const put: Cells = [];

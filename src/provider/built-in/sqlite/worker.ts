@@ -18,6 +18,7 @@ const calls: Calls = {
   },
   scan: (after, limit) => database.scan(after, limit),
   read: (seqs) => database.read(seqs),
+  remembered: (keys, now) => database.remembered(keys, now),
   write(batch) {
     if (batch.remove.length > 0) reclaimAfter(RECLAIM_DELAY);
     return database.write(batch);
