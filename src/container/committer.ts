@@ -58,6 +58,11 @@ export class Committer {
     return this.messaging.coordinator.begin(transaction, { resources, provider: this.provider, timeout, keys });
   }
 
+  /** Whether the run is still waiting for a resource, and so has not reached its handler. */
+  isEnlisting(transaction: Transaction | undefined): boolean {
+    return this.enlists && (transaction as Transaction).allMembers().length < this.bean.options.resources.length;
+  }
+
   /** For a job that `enlist` has turned down. */
   async skip(job: Job): Promise<void> {
     const delivery = job.deliveries[0] as Delivery;

@@ -66,7 +66,12 @@ export class Runner {
     this.running = new Deadlines(messaging.environment.clock, timeout, (invocation) => {
       const message = `Bean ${bean.name} did not finish in ${formatDuration(timeout)}. Raise its "timeout" if it needs longer.`;
       const error = new BeanpostError('HANDLER_TIMEOUT', message);
-      this.cutShort(invocation, error, () => committer.fail(invocation.job, 'error', error));
+      const { job, transaction } = invocation;
+      const isHeldUp = committer.isEnlisting(transaction);
+      if (isHeldUp) invocation.log.error('could not begin a transaction within the timeout; trying again');
+      this.cutShort(invocation, error, () =>
+        isHeldUp ? this.requeue(job.deliveries) : committer.fail(job, 'error', error),
+      );
     });
   }
 
