@@ -35,6 +35,14 @@ export interface Relaying {
   readonly relayed: Promise<unknown>;
 }
 
+const ranks = new WeakMap<Participant, number>();
+let lastRank = 0;
+
+function rankOf(resource: Participant): number {
+  if (!ranks.has(resource)) ranks.set(resource, ++lastRank);
+  return ranks.get(resource) as number;
+}
+
 /** Takes an app's transactions that have resources through their begin and their commit. */
 export class Coordinator {
   private readonly offices = new Map<Outbox, PostOffice>();
@@ -59,8 +67,8 @@ export class Coordinator {
   /** Resolves to false, with nothing begun, if the inbox has one of the keys or the transaction has ended meanwhile. */
   async begin(transaction: Transaction, { resources, provider, timeout, keys }: Enlistment): Promise<boolean> {
     await this.open(resources, provider);
-    // One after another, so that two transactions do not each hold the last connection that the other waits for.
-    for (const [index, resource] of resources.entries()) {
+    // In one order for all, so that two transactions do not each hold the last connection that the other waits for.
+    for (const [index, resource] of resources.toSorted((a, b) => rankOf(a) - rankOf(b)).entries()) {
       if (!transaction.isActive) return false;
       const branch = hasOutbox(resource)
         ? await resource.begin(keys, timeout)
