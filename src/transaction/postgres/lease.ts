@@ -1,6 +1,7 @@
 import type { PoolClient, QueryConfig, QueryResult } from 'pg';
 import { BeanpostError } from '../../core/errors.js';
 import { isRefusal } from '../../core/sql.js';
+import { cancelStatement } from './cancel.js';
 
 /** For beanpost's own statements. */
 export const STATEMENT_LIMIT = 60_000;
@@ -14,7 +15,7 @@ export class Lease {
   private isReleased = false;
   private broken: Error | undefined;
   /** The latest that the server refused, which may have aborted the transaction. */
-  private refusal: unknown;
+  private refusal: Error | undefined;
   private readonly onError = (error: Error): void => {
     this.broken ??= error;
   };
@@ -45,6 +46,12 @@ export class Lease {
     const asking = this.running++ === 0 ? ask() : this.last.then(ask);
     this.last = asking.catch(() => {});
     return asking;
+  }
+
+  /** From now on every statement fails with `reason`, the commit included. */
+  doom(reason: Error): Error {
+    this.broken ??= reason;
+    return reason;
   }
 
   /** For beanpost's own statements. Resolves to the result of the last. After a failure the lease is over, and rolled back. */
@@ -93,9 +100,10 @@ export class Lease {
     this.release(false);
   }
 
-  /** A rollback does not queue behind a running statement: closing the connection does the same. */
+  /** A rollback does not queue behind a running statement: cancelling that and closing the connection does the same. */
   async rollback(): Promise<void> {
     if (this.isReleased) return;
+    if (this.isBusy) cancelStatement(this.client);
     const isDone =
       !this.isBusy && (await this.query({ text: 'ROLLBACK', query_timeout: 5_000 } as QueryConfig).catch(() => false));
     this.release(!isDone);
@@ -109,8 +117,7 @@ export class Lease {
   }
 
   private aborted(): BeanpostError {
-    const message =
-      'A statement failed, and PostgreSQL then refuses the rest of its transaction. Let the error through, or put the statement in a savepoint.';
+    const message = `A statement failed (${this.refusal?.message ?? 'its error was not seen'}), and PostgreSQL then refuses the rest of its transaction. Let the error through, or put the statement in a savepoint.`;
     return new BeanpostError('ROLLED_BACK', message, { cause: this.refusal });
   }
 }

@@ -29,9 +29,8 @@ export class Postgres {
 
   constructor(participant: PostgresOutbox | PreparedTransactions) {
     this[PARTICIPANT] = participant;
-    const query = this.query.bind(this);
-    const client = { query, release: () => {} };
-    this.pool = Object.assign(new TransactionalPool(), { query, connect: async () => client }) as unknown as Pool;
+    const connect = async (): Promise<object> => ({ query: this.queryFor.bind(this, {}), release: () => {} });
+    this.pool = Object.assign(new TransactionalPool(), { query: this.query.bind(this), connect }) as unknown as Pool;
   }
 
   /** As `pg`'s own, in the current transaction. It rejects if there is none that has this resource. */
@@ -39,19 +38,7 @@ export class Postgres {
     query: string | QueryConfig,
     values?: unknown[],
   ): Promise<QueryResult<Row>> {
-    try {
-      const { scope, member } = currentMember(this[PARTICIPANT]);
-      const { refusal } = scope;
-      if (refusal) {
-        // Such a query is rarely awaited, so it is logged rather than left to end the process.
-        scope.transaction?.log.error({ error: describeError(refusal) }, 'a late query was refused');
-        return handled(Promise.reject(refusal));
-      }
-      member.isUsed = true;
-      return (member.branch as unknown as Work).query(query, values);
-    } catch (error) {
-      return Promise.reject(error);
-    }
+    return this.queryFor(this, query, values);
   }
 
   /** A resource for sending inside a transaction that you or your ORM have opened. The messages leave when that commits. */
@@ -70,6 +57,22 @@ export class Postgres {
       );
     }
     return { [PARTICIPANT]: outbox.within(typeof runner === 'function' ? runner : (sql) => runner.query(sql)) };
+  }
+
+  private queryFor(caller: object, query: string | QueryConfig, values?: unknown[]): Promise<QueryResult> {
+    try {
+      const { scope, member } = currentMember(this[PARTICIPANT]);
+      const { refusal } = scope;
+      if (refusal) {
+        // Such a query is rarely awaited, so it is logged rather than left to end the process.
+        scope.transaction?.log.error({ error: describeError(refusal) }, 'a late query was refused');
+        return handled(Promise.reject(refusal));
+      }
+      member.isUsed = true;
+      return (member.branch as unknown as Work).query(caller, query, values);
+    } catch (error) {
+      return Promise.reject(error);
+    }
   }
 }
 
