@@ -26,6 +26,8 @@ export class Intake {
   private readonly settling = new Set<Promise<unknown>>();
   private consumer: Consumer | undefined;
   private out = 0;
+  /** Messages on their way back to their places, which later ones must not overtake. */
+  private returning = 0;
   private disconnect!: () => void;
 
   constructor(
@@ -62,7 +64,7 @@ export class Intake {
   }
 
   take(): Received | undefined {
-    while (this.isOpen && this.settling.size < MOST_SETTLING) {
+    while (this.isOpen && this.returning === 0 && this.settling.size < MOST_SETTLING) {
       const delivery = this.consumer?.next();
       if (!delivery) return undefined;
       const received = this.screen(delivery);
@@ -73,7 +75,7 @@ export class Intake {
 
   /** Whether the broker has a message that `take` does not show yet. */
   async isExpecting(): Promise<boolean> {
-    return this.isOpen && (await this.consumer?.isExpecting()) === true;
+    return this.isOpen && (this.returning > 0 || (await this.consumer?.isExpecting()) === true);
   }
 
   /** Resolves when `take` is worth calling again, or the time is up, or a signal is aborted. */
@@ -108,6 +110,7 @@ export class Intake {
   ended(received: Received, settling: Promise<unknown> | undefined): Promise<unknown> | undefined {
     this.out--;
     if (settling) this.track(settling);
+    if (settling && received.state === 'returned') this.awaitReturn(settling);
     this.custody.release(received);
     this.disconnectIfDone();
     return settling;
@@ -152,6 +155,11 @@ export class Intake {
       if (this.settling.size === MOST_SETTLING - 1) this.wake();
       this.disconnectIfDone();
     });
+  }
+
+  private awaitReturn(settling: Promise<unknown>): void {
+    this.returning++;
+    void settling.then(() => --this.returning === 0 && this.wake());
   }
 
   private disconnectIfDone(): void {

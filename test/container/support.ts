@@ -24,6 +24,7 @@ export function wrap(provider: Provider, changes: Partial<Provider>): Provider {
     health: () => provider.health(),
     open: (environment) => provider.open(environment),
     declare: (specs) => provider.declare(specs),
+    remove: (name, discard) => provider.remove(name, discard),
     consume: (source, wake) => provider.consume(source, wake),
     commit: (...commit) => provider.commit(...commit),
     recordAttempts: (delivery, attempts) => provider.recordAttempts(delivery, attempts),

@@ -3,6 +3,8 @@ import {
   type BeanOptions,
   type Context,
   type Destination,
+  type Message,
+  type MessageConsumer,
   MessageDriven,
   type Provider,
   queue,
@@ -42,4 +44,19 @@ export function beforeCommits(provider: Provider, before: (bodies: string[]) => 
     return commit(sends, settlements);
   };
   return provider;
+}
+
+export async function sendAll(app: App, destination: Destination, bodies: readonly unknown[]) {
+  for (const body of bodies) await app.send(destination, body);
+}
+
+/** The next `count` messages. */
+export async function take(consumer: MessageConsumer, count: number) {
+  const messages: Message[] = [];
+  while (messages.length < count) messages.push((await consumer.receive()) ?? expect.unreachable('no message came'));
+  return messages;
+}
+
+export async function takeBodies(consumer: MessageConsumer, count: number) {
+  return (await take(consumer, count)).map(({ body }) => body);
 }

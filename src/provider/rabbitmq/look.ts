@@ -1,12 +1,14 @@
 import { setTimeout } from 'node:timers/promises';
-import type { Channel } from 'amqplib';
+import type { Channel, Message } from 'amqplib';
 import { type Clock, endsBy } from '../../core/clock.js';
+import { Fifo } from '../../core/fifo.js';
 import type { Envelope } from '../../core/message.js';
 import type { Delivery, Page, Settlement } from '../provider.js';
 import type { Caller } from './caller.js';
 import { closeChannel, inTime, watchChannel } from './connection.js';
 import { Handout, Hold, type Holder } from './hold.js';
 import { Holds } from './holds.js';
+import { Scoop } from './scoop.js';
 import { unsupported } from './unsupported.js';
 
 /** There is no looking without taking, so each page takes all the messages in front of it too. */
@@ -32,8 +34,8 @@ export class Look implements Holder {
   private end!: () => void;
   private out = 0;
   private hasAcknowledged = false;
-  /** What was behind the last message taken. */
-  private behind = 0;
+  private readonly scoop: Scoop;
+  private readonly fetched = new Fifo<Hold>();
 
   constructor(
     private readonly channel: Channel,
@@ -42,6 +44,7 @@ export class Look implements Holder {
     private readonly clock: Clock,
   ) {
     this.holds = new Holds(channel, clock);
+    this.scoop = new Scoop(channel, queue, clock);
     this.ended = new Promise((resolve) => {
       this.end = resolve;
     });
@@ -61,16 +64,23 @@ export class Look implements Holder {
         const what = `looking past the first ${DEEPEST} messages`;
         throw unsupported({ kind: 'queue', name: this.queue }, what, 'Replay or purge those first');
       }
-      const hold = await this.get();
+      if (this.fetched.size === 0) {
+        // Doubling keeps the scoops few, and takes no more large bodies than it has needed so far.
+        const taken = Math.max(this.holds.size - skip, 0);
+        const wanted = Math.min(taken + 1, Math.max(limit - items.length, passed - skip));
+        await this.fetch(Math.max(skip - passed, 0) + wanted, skip);
+      }
+      const hold = this.fetched.shift();
+      const behind = this.fetched.size + this.scoop.left;
       const isNew = hold !== undefined && passed >= skip;
-      if (isNew && kind !== 'browse') unseen = (unseen ?? this.behind + 1) - 1;
-      more = hold !== undefined && this.behind > 0 && unseen !== 0;
+      if (isNew && kind !== 'browse') unseen = (unseen ?? behind + 1) - 1;
+      more = hold !== undefined && behind > 0 && unseen !== 0;
       const chosen = isNew && (matches?.(hold.envelope) ?? true);
       if (!chosen || kind !== 'withdrawal') passed++;
       if (chosen) {
         items.push(new Handout(hold, this, undefined));
         bytes += hold.envelope.payload.length;
-      } else if (hold) hold.envelope = { ...hold.envelope, payload: '' }; // Only its place is needed.
+      } else if (hold) dropBody(hold);
     }
     if (kind === 'withdrawal') this.out = items.length;
     return { items, cursor: more ? [passed, unseen ?? []].flat().join('.') : undefined };
@@ -94,29 +104,34 @@ export class Look implements Holder {
     if (this.out > 0) return;
     const deadline = this.clock.elapsed() + RETURN_LIMIT;
     this.holds.flush();
-    // The broker's channel queues up acknowledgements, and drops them if it closes before the queue has caught up.
-    if (this.hasAcknowledged) await endsBy(this.clock, deadline, this.get());
+    if (this.hasAcknowledged) await endsBy(this.clock, deadline, this.scoop.awaitAcknowledgements());
     await closeChannel(this.channel, this.clock);
     await this.awaitReturn(deadline).catch(() => {});
     this.end();
   }
 
-  private async get(): Promise<Hold | undefined> {
-    const message = await inTime(this.clock, this.channel.get(this.queue));
-    if (!message) return undefined;
-    const hold = new Hold(message, this.clock.now(), 0);
-    hold.interrupted = false; // An earlier look is no delivery.
-    this.behind = message.fields.messageCount;
-    this.holds.add(hold);
-    return hold;
+  /** Those in front of `skip` are needed only for their places. */
+  private async fetch(most: number, skip: number): Promise<void> {
+    const keep = (message: Message): void => {
+      const hold = new Hold(message, this.clock.now(), 0);
+      hold.interrupted = false; // An earlier look is no delivery.
+      if (this.holds.size < skip) dropBody(hold);
+      this.holds.add(hold);
+      this.fetched.push(hold);
+    };
+    await inTime(this.clock, this.scoop.take(most, keep));
   }
 
   /** So that the next look or count sees them. */
   private async awaitReturn(deadline: number): Promise<void> {
     while (this.holds.size > 0 && this.clock.elapsed() < deadline) {
       const queue = await this.caller.checkQueue(this.queue);
-      if (!queue || queue.consumerCount > 0 || queue.messageCount >= this.holds.size + this.behind) return;
+      if (!queue || queue.consumerCount > 0 || queue.messageCount >= this.holds.size + this.scoop.left) return;
       await setTimeout(2);
     }
   }
+}
+
+function dropBody(hold: Hold): void {
+  hold.envelope = { ...hold.envelope, payload: '' };
 }
