@@ -202,3 +202,26 @@ describe('a bridge whose target names the units', () => {
     expect((await messagesIn(app, target, 2)).map(({ body }) => body)).toEqual(['too long', 'a']);
   });
 });
+
+describe.each(routes)('a bridge with a selector, from $name', (route) => {
+  it('takes from a topic only what matches', async () => {
+    const { near, far } = await route.setUp();
+    const [news, copies] = [topic('news'), queue('copies')];
+    const to = { destination: copies, provider: far() };
+    const app = await startApp({
+      provider: near(),
+      bridges: [bridge({ from: news, subscription: 'even', selector: 'even', to })],
+    });
+    for (const n of [1, 2, 3, 4]) await app.send(news, n, { properties: { even: n % 2 === 0 } });
+    await drained(app, 'news.even');
+    expect((await messagesIn(app, 'copies', 2)).map(({ body }) => body)).toEqual([2, 4]);
+  });
+});
+
+it('leaves in a queue what its selector does not match', async () => {
+  const [jobs, urgent] = [queue('jobs'), queue('urgent')];
+  const app = await startApp({ bridges: [bridge({ from: jobs, selector: 'JMSPriority > 4', to: urgent })] });
+  for (const priority of [1, 9]) await app.send(jobs, priority, { priority });
+  expect(await messagesIn(app, urgent, 1)).toMatchObject([{ body: 9 }]);
+  expect(await messagesIn(app, jobs, 1)).toMatchObject([{ body: 1 }]);
+});
