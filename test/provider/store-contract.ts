@@ -30,6 +30,7 @@ export function storeContract(underTest: StoreUnderTest) {
       identity: () => store.identity,
       decisions: async () => new Set(await store.decisions()),
       write: ({ now = 0, ...fields }: Partial<Batch>) => store.write(Object.assign(new Batch(now), fields)),
+      remembered: async (now: number, ...keys: string[]) => new Set(await store.remembered(keys, now)),
       read: (...seqs: number[]) => store.read(seqs),
       scan: (after = 0, limit = 1000) => store.scan(after, limit),
       seqs: async (after = 0, limit = 1000) => (await store.scan(after, limit)).map(({ seq }) => seq),
@@ -213,6 +214,14 @@ export function storeContract(underTest: StoreUnderTest) {
     expect(await isDuplicate(0)).toBe(false);
     await store.reopen();
     expect([await isDuplicate(99), await isDuplicate(100), await isDuplicate(199)]).toEqual([true, false, true]);
+  });
+
+  it('says which keys it remembers at a time', async () => {
+    const store = await start();
+    await store.write({ putOnce: ['a', '"b\0'].map((key, index) => ({ key, until: 10 + index, rows: [] })) });
+    const at = (now: number) => store.remembered(now, 'a', '"b\0', 'unknown');
+    expect([await at(9), await at(10), await at(11)]).toEqual([new Set(['a', '"b\0']), new Set(['"b\0']), new Set()]);
+    expect(await store.remembered(0)).toEqual(new Set());
   });
 
   it('keeps a long-lived key while short-lived ones come and go', async () => {

@@ -20,16 +20,23 @@ const ownParameters = optionsOf({
 export function parseAddress(given: string): StoreAddress {
   const url = URL.canParse(given) ? new URL(given) : undefined;
   // With an unencoded "#", "/" or "?" in the password, a part of it would be taken for the host, and end up in errors.
-  if (!url || url.hash || url.pathname.includes('@') || (!url.username && url.search.includes('@'))) {
+  if (
+    !url?.href.startsWith(`${url.protocol}//`) ||
+    given.includes('#') ||
+    `${url.pathname}${url.search}`.includes('@')
+  ) {
     throw invalidOption(
       OWNER,
-      'its URL must have the form postgres://user:password@host:port/database, with the password percent-encoded',
+      'its URL must have the form postgres://user:password@host:port/database, with the password and any other "@" percent-encoded',
     );
   }
   const { searchParams } = url;
   const own = { schema: searchParams.get('schema') ?? undefined, standby: searchParams.get('standby')?.toLowerCase() };
   const { schema, standby } = parseOptions(OWNER, ownParameters, own);
-  for (const name of Object.keys(own)) searchParams.delete(name);
+  // The store limits its own waits.
+  for (const name of [...Object.keys(own), 'query_timeout']) searchParams.delete(name);
+  // For a "%" that starts no escape, `pg` would encode the whole URL again, and so change the escapes that it has.
+  url.password = url.password.replace(/%(?![\da-f]{2})/gi, '%25');
   return {
     connectionString: url.href,
     schema,

@@ -1,16 +1,23 @@
 import type { Spec } from '../../../core/destination-spec.js';
 import { BeanpostError } from '../../../core/errors.js';
 import { describeError } from '../../../core/failure.js';
-import { isRefusal } from '../../../core/sql.js';
 import type { StoredDecision } from '../../provider.js';
-import { toRows, toSummaries } from '../columns.js';
 import type { Batch, RowSummary, Rows, Store, StoreHost, Written } from '../store.js';
 import { parseAddress, type StoreAddress } from './address.js';
-import type { Answers, Connection } from './connection.js';
+import type { Connection } from './connection.js';
 import { Ownership } from './ownership.js';
-import { readCells, Statements, summaryCells } from './statements.js';
+import type { Answer, Statement } from './pipeline.js';
+import { decisionsOf, keysOf, rowsOf, Statements, specsOf, summariesOf, writtenOf } from './statements.js';
 
 const DISK_FULL = '53100';
+/** Another's epoch, and a server made read-only. A new session finds out whether the store is still ours. */
+const NEEDS_NEW_SESSION = ['23502', '25006'];
+const NOT_OUR_TABLES = 'The schema holds tables of something else. Give the store its own, with "schema" in the URL.';
+const ADVICE: Record<string, string> = {
+  '42501': 'Grant the role CREATE on the database, or make the schema for it with CREATE SCHEMA … AUTHORIZATION.',
+  '42P07': NOT_OUR_TABLES,
+  '42703': NOT_OUR_TABLES,
+};
 
 /** The store in a schema of a PostgreSQL database. A write is one round trip, and waits through an outage. */
 export class PostgresStore implements Store {
@@ -20,9 +27,6 @@ export class PostgresStore implements Store {
   readonly #address: StoreAddress;
   #ownership: Ownership | undefined;
   private readonly sql: Statements;
-  private writes = 0;
-  /** A write whose fate could not be learnt. No other may follow it. */
-  private doubt: BeanpostError | undefined;
 
   constructor(url: string) {
     this.#address = parseAddress(url);
@@ -34,14 +38,12 @@ export class PostgresStore implements Store {
   }
 
   async open(host: StoreHost): Promise<Spec[]> {
-    const ownership = new Ownership(this.#address, host, () => this.writes);
+    const ownership = new Ownership(this.#address, host);
     this.#ownership = ownership;
-    this.doubt = undefined;
     try {
       await ownership.acquire();
-      this.identity = `postgres:${ownership.id}`;
-      this.writes = ownership.writesFound;
-      return (await this.rowsOf(this.sql.destinations())).map(([spec]) => JSON.parse(spec as string));
+      this.identity = `postgres:${ownership.found.id}`;
+      return specsOf(await this.ask(this.sql.destinations()));
     } catch (error) {
       await ownership.close();
       throw this.explain(error);
@@ -49,48 +51,48 @@ export class PostgresStore implements Store {
   }
 
   async scan(after: number, limit: number): Promise<RowSummary[]> {
-    return toSummaries(summaryCells(await this.rowsOf(this.sql.scan(after, limit))));
+    return summariesOf(await this.ask(this.sql.scan(after, limit)));
   }
 
   async read(seqs: readonly number[]): Promise<Rows> {
-    return toRows(readCells(await this.rowsOf(this.sql.read(seqs))));
+    return rowsOf(await this.ask(this.sql.read(seqs)));
   }
 
   async remembered(keys: readonly string[], now: number): Promise<string[]> {
-    return (await this.rowsOf(this.sql.remembered(keys, now))).map(([key]) => key as string);
+    return keysOf(await this.ask(this.sql.remembered(keys, now)));
   }
 
   async decisions(): Promise<StoredDecision[]> {
-    const rows = await this.rowsOf(this.sql.decisions());
-    return rows.map(([id, resources]) => ({ id: id as string, resources: JSON.parse(resources as string) }));
+    return decisionsOf(await this.ask(this.sql.decisions()));
   }
 
   /** Writes are numbered, so the next session can tell whether one whose answer was lost is stored. */
   async write(batch: Batch): Promise<Written> {
-    if (this.doubt) throw this.doubt;
-    const number = this.writes + 1;
-    const results = this.sql.results(batch, number);
-    const [before, after] = this.sql.write(batch, number);
+    const { ownership } = this;
+    const number = ownership.writes + 1;
+    const { before, results, after } = this.sql.write(batch, number, ownership.found.epoch);
     let isInDoubt = false;
-    try {
-      const [keys = [], claimed = []] = await this.untilAnswered(async (connection) => {
-        if (isInDoubt && this.#ownership?.writesFound === number) return connection.query(results);
-        isInDoubt = true;
-        const answers = await connection.query([...before, results, ...after].join(';')).catch((error: unknown) => {
-          isInDoubt = !isRefusal(error);
-          throw error;
-        });
-        return answers.slice(before.length);
-      });
-      this.writes = number;
-      const fresh = new Set(keys.map(([key]) => key));
-      return { duplicates: batch.putOnce.map(({ key }) => !fresh.delete(key)), claimed: toRows(readCells(claimed)) };
-    } catch (error) {
-      if (!isInDoubt) throw error;
+    const attempt = async (connection: Connection): Promise<Answer[]> => {
+      const isStored = ownership.found.writes === number;
+      try {
+        if (isStored) return await connection.run(...results);
+        const answers = await connection.run(...before, ...results, ...after);
+        return answers.slice(before.length, before.length + results.length);
+      } catch (error) {
+        isInDoubt = isStored || connection.hasEnded;
+        const { message, code = '' } = describeError(error);
+        // A write that is stored must not be reported as failed, so its results are asked for until they come.
+        if (isStored || NEEDS_NEW_SESSION.includes(code)) connection.drop(message);
+        throw error;
+      }
+    };
+    const answers = await this.untilAnswered(attempt).catch((cause: unknown) => {
+      if (!isInDoubt) throw cause;
       const message = `The connection to ${this.#address.name} was lost during a write, which may or may not be stored.`;
-      this.doubt = new BeanpostError('OUTCOME_UNKNOWN', message, { cause: error });
-      throw this.doubt;
-    }
+      throw new BeanpostError('OUTCOME_UNKNOWN', message, { cause });
+    });
+    ownership.writes = number;
+    return writtenOf(batch, answers);
   }
 
   stopWaiting(): void {
@@ -101,16 +103,20 @@ export class PostgresStore implements Store {
     await this.#ownership?.close();
   }
 
-  private async rowsOf(statement: string): Promise<Answers[number]> {
-    return (await this.untilAnswered((connection) => connection.query(statement)))[0] ?? [];
+  private get ownership(): Ownership {
+    if (this.#ownership) return this.#ownership;
+    throw new BeanpostError('STORE_FAILED', 'The store is not open.');
   }
 
-  private async untilAnswered(ask: (connection: Connection) => Promise<Answers>): Promise<Answers> {
-    if (!this.#ownership) throw new BeanpostError('STORE_FAILED', 'The store is not open.');
+  private async ask(statement: Statement): Promise<Answer> {
+    return (await this.untilAnswered((connection) => connection.run(statement)))[0] ?? [];
+  }
+
+  private async untilAnswered(attempt: (connection: Connection) => Promise<Answer[]>): Promise<Answer[]> {
     for (;;) {
-      const connection = await this.#ownership.session();
+      const connection = await this.ownership.session();
       try {
-        return await ask(connection);
+        return await attempt(connection);
       } catch (error) {
         if (!connection.hasEnded) throw this.explain(error);
       }
@@ -120,9 +126,11 @@ export class PostgresStore implements Store {
   private explain(error: unknown): BeanpostError {
     if (error instanceof BeanpostError) return error;
     const store = `The store at ${this.#address.name}`;
-    const { message, code } = describeError(error);
-    if (code === DISK_FULL)
+    const { message, code = '' } = describeError(error);
+    if (code === DISK_FULL) {
       return new BeanpostError('STORE_FULL', `${store} is on a full disk, so nothing was stored. Free some space.`);
-    return new BeanpostError('STORE_FAILED', `${store} failed: ${message}${code ? ` (${code})` : ''}.`);
+    }
+    const advice = ADVICE[code] ? ` ${ADVICE[code]}` : '';
+    return new BeanpostError('STORE_FAILED', `${store} failed: ${message}${code && ` (${code})`}.${advice}`);
   }
 }

@@ -1,169 +1,209 @@
-import { bytesLiteral } from '../../../core/sql.js';
-import { appendRow, type Cells, INDEXED_COLUMNS, WRITTEN_COLUMNS } from '../columns.js';
-import type { Batch, PutOnce, Row } from '../store.js';
+import type { Spec } from '../../../core/destination-spec.js';
+import type { StoredDecision } from '../../provider.js';
+import { appendRow, type Cells, INDEXED_COLUMNS, toRows, toSummaries, WRITTEN_COLUMNS } from '../columns.js';
+import type { Batch, PutOnce, Row, RowSummary, Rows, Written } from '../store.js';
+import type { Answer, Statement } from './pipeline.js';
+import { type ArrayType, binaryArray, originalText } from './values.js';
 
-const NUMBERS = new Set(['seq', 'priority', 'due', 'expiration', 'attempts', 'deliveries', 'timestamp']);
-const BODY = WRITTEN_COLUMNS.indexOf('body');
-const CHANGING_COLUMNS = ['due', 'attempts', 'deliveries', 'headers'];
+const TEXT_COLUMNS = ['queue', 'unit', 'id', 'headers'];
+const TYPES = WRITTEN_COLUMNS.map(
+  (column): ArrayType => (column === 'body' ? 'bytea' : TEXT_COLUMNS.includes(column) ? 'text' : 'float8'),
+);
+
+// "IS TRUE" hides a condition from the planner, which would choose a join or an index that suits only a small table.
+function textsFor(schema: string) {
+  const among = 'seq = ANY ($1::bigint[])';
+  const isClaimed = `(SELECT count(*) FROM ${schema}.claims c WHERE c.seq = m.seq)`;
+  const arrays = TYPES.map((type, index) => `unnest($${index + 1}::${type}[])`);
+  const [keyOfRow, keys, untils, write, now] = [1, 2, 3, 4, 5].map((offset) => `$${TYPES.length + offset}`);
+  const insert = `INSERT INTO ${schema}.messages (${WRITTEN_COLUMNS})`;
+  const replaced = WRITTEN_COLUMNS.slice(1).map((column) => `${column} = excluded.${column}`);
+  // In hex, the largest body would not fit in a string.
+  const read = WRITTEN_COLUMNS.map((column) => (column === 'body' ? `encode(body, 'base64')` : column));
+  return {
+    destinations: `SELECT spec FROM ${schema}.destinations`,
+    decisions: `SELECT id, resources FROM ${schema}.decisions`,
+    // The server's own JSON functions refuse some of the text that headers can hold.
+    scan: `SELECT ${INDEXED_COLUMNS}, ${isClaimed}, octet_length(body),
+      CASE WHEN due IS NOT NULL AND headers LIKE '%"held":%' THEN headers END
+      FROM ${schema}.messages m WHERE seq > $1 ORDER BY seq LIMIT $2`,
+    read: `SELECT ${read}, ${isClaimed} FROM ${schema}.messages m WHERE ${among}`,
+    // In another's epoch it writes a NULL, which the table refuses.
+    count: `UPDATE ${schema}.store SET writes = CASE WHEN epoch = $2 THEN $1::bigint END`,
+    save: `INSERT INTO ${schema}.destinations SELECT unnest($1::text[]), unnest($2::text[])
+      ON CONFLICT (name) DO UPDATE SET spec = excluded.spec`,
+    drop: `DELETE FROM ${schema}.destinations WHERE name = ANY ($1::text[])`,
+    put: `${insert} SELECT ${arrays} ON CONFLICT (seq) DO UPDATE SET ${replaced}`,
+    putOnce: `WITH fresh AS (
+        INSERT INTO ${schema}.sent_ids AS known SELECT unnest(${keys}::text[]), unnest(${untils}::float8[]), ${write}::bigint
+        ON CONFLICT (key) DO UPDATE SET until = excluded.until, write = excluded.write WHERE known.until <= ${now}
+        RETURNING key)
+      ${insert} SELECT ${WRITTEN_COLUMNS} FROM (SELECT ${arrays}, unnest(${keyOfRow}::text[])) AS given (${WRITTEN_COLUMNS}, key)
+      WHERE (key IN (SELECT key FROM fresh)) IS TRUE`,
+    remembered: `SELECT key FROM ${schema}.sent_ids WHERE key = ANY ($1::text[]) AND (until > $2) IS TRUE`,
+    addedKeys: `SELECT key FROM ${schema}.sent_ids WHERE key = ANY ($1::text[]) AND write = $2`,
+    forgetKeys: `DELETE FROM ${schema}.sent_ids
+      WHERE key = ANY (ARRAY (SELECT key FROM ${schema}.sent_ids WHERE until <= $1 ORDER BY until LIMIT $2))`,
+    claim: `INSERT INTO ${schema}.claims SELECT seq FROM ${schema}.messages WHERE ${among} ON CONFLICT DO NOTHING`,
+    unclaim: `DELETE FROM ${schema}.claims WHERE ${among}`,
+    remove: `DELETE FROM ${schema}.messages WHERE ${among}`,
+    decide: `INSERT INTO ${schema}.decisions SELECT unnest($1::text[]), unnest($2::text[]) ON CONFLICT DO NOTHING`,
+    forget: `DELETE FROM ${schema}.decisions WHERE id = ANY ($1::text[])`,
+  };
+}
+
+/** One write. `results` change nothing, so they can be asked again if the answer is lost. */
+export interface Write {
+  readonly before: Statement[];
+  readonly results: Statement[];
+  readonly after: Statement[];
+}
 
 /** The store's SQL for one schema. */
 export class Statements {
-  private readonly schema: string;
-  private readonly isClaimed: string;
+  private readonly texts: ReturnType<typeof textsFor>;
 
   constructor(schema: string) {
-    this.schema = `"${schema}"`;
-    this.isClaimed = `(SELECT count(*) FROM ${this.schema}.claims c WHERE c.seq = m.seq)`;
+    this.texts = textsFor(`"${schema}"`);
   }
 
-  destinations(): string {
-    return `SELECT spec FROM ${this.schema}.destinations`;
+  destinations(): Statement {
+    return { text: this.texts.destinations };
   }
 
-  decisions(): string {
-    return `SELECT id, resources FROM ${this.schema}.decisions`;
+  decisions(): Statement {
+    return { text: this.texts.decisions };
   }
 
-  scan(after: number, limit: number): string {
-    const headers = `CASE WHEN due IS NOT NULL AND headers LIKE '%"held":%' THEN headers END`;
-    return `SELECT ${INDEXED_COLUMNS}, ${this.isClaimed}, octet_length(body), ${headers}
-      FROM ${this.schema}.messages m WHERE seq > ${after} ORDER BY seq LIMIT ${limit}`;
+  scan(after: number, limit: number): Statement {
+    return { text: this.texts.scan, values: [`${after}`, `${limit}`] };
   }
 
-  read(seqs: readonly number[]): string {
-    return `SELECT ${WRITTEN_COLUMNS.slice(0, BODY)}, encode(body, 'hex'), ${this.isClaimed} FROM ${this.schema}.messages m WHERE ${among(seqs)}`;
+  read(seqs: readonly number[]): Statement {
+    return { text: this.texts.read, values: [`{${seqs}}`] };
   }
 
-  remembered(keys: readonly string[], now: number): string {
-    if (keys.length === 0) return NO_ROWS;
-    return `SELECT key FROM ${this.schema}.sent_ids WHERE key IN (${keys.map(quote)}) AND until > ${Math.floor(now)}`;
+  remembered(keys: readonly string[], now: number): Statement {
+    return { text: this.texts.remembered, values: [binaryArray('text', [...keys]), `${now}`] };
   }
 
-  /** What a write answers: the keys that it has remembered, and the rows that it has claimed. */
-  results({ putOnce, claim }: Batch, write: number): string {
-    const keys = putOnce.map(({ key }) => quote(key));
-    const remembered = `SELECT key FROM ${this.schema}.sent_ids WHERE key IN (${keys}) AND write = ${write}`;
-    return `${keys.length > 0 ? remembered : NO_ROWS}; ${claim.length > 0 ? this.read(claim) : NO_ROWS}`;
-  }
-
-  /** The statements of a write, which `results` goes between. */
-  write(batch: Batch, write: number): [before: string[], after: string[]] {
-    const { schema } = this;
-    const once = firstOfEachKey(batch.putOnce);
+  write(batch: Batch, number: number, epoch: string): Write {
+    const { texts } = this;
+    const { destinations, decide, now } = batch;
     const rows = [...new Map(batch.put.map((row) => [row.seq, row])).values()];
+    const once = firstOfEachKey(batch.putOnce);
+    const onceRows = once.flatMap((put) => put.rows);
+    const keys = once.map(({ key }) => key);
+    const claimed = [...rows, ...onceRows].filter((row) => row.claimed).map((row) => row.seq);
     const unclaim = [...batch.unclaim, ...rows.filter((row) => !row.claimed).map((row) => row.seq)];
-    const claimed = [...rows, ...once.flatMap((put) => put.rows)].filter((row) => row.claimed).map((row) => row.seq);
-    const before = [
-      `UPDATE ${schema}.store SET writes = ${write}`,
-      ...unlessEmpty(batch.destinations, (specs) => {
-        const values = specs.map((spec) => `(${quote(spec.name)},${quote(JSON.stringify(spec))})`);
-        return `INSERT INTO ${schema}.destinations VALUES ${values} ON CONFLICT (name) DO UPDATE SET spec = excluded.spec`;
-      }),
-      ...unlessEmpty(
-        batch.dropped,
-        (names) => `DELETE FROM ${schema}.destinations WHERE name IN (${names.map(quote)})`,
-      ),
-      ...unlessEmpty(rows, () => this.put(rows)),
-      ...unlessEmpty(once, () => this.putOnce(once, batch.now, write)),
-      ...unlessEmpty(claimed, () => this.claim(claimed)),
-      ...unlessEmpty(unclaim, () => `DELETE FROM ${schema}.claims WHERE ${among(unclaim)}`),
-      ...unlessEmpty(batch.claim, (seqs) => this.claim(seqs)),
-    ];
-    const after = [
-      ...this.forgetKeys(batch),
-      ...unlessEmpty(batch.remove, (seqs) => `DELETE FROM ${schema}.messages WHERE ${among(seqs)}`),
-      ...unlessEmpty(batch.remove, (seqs) => `DELETE FROM ${schema}.claims WHERE ${among(seqs)}`),
-      ...unlessEmpty(batch.decide, (decisions) => {
-        const values = decisions.map(({ id, resources }) => `(${quote(id)},${quote(JSON.stringify(resources))})`);
-        return `INSERT INTO ${schema}.decisions VALUES ${values} ON CONFLICT DO NOTHING`;
-      }),
-      ...unlessEmpty(batch.forget, (ids) => `DELETE FROM ${schema}.decisions WHERE id IN (${ids.map(quote)})`),
-    ];
-    return [before, after];
-  }
-
-  private put(rows: readonly Row[]): string {
-    const changes = CHANGING_COLUMNS.map((column) => `${column} = excluded.${column}`);
-    return `INSERT INTO ${this.schema}.messages (${WRITTEN_COLUMNS}) VALUES ${rows.map((row) => `(${valuesOf(row)})`)}
-      ON CONFLICT (seq) DO UPDATE SET ${changes}`;
-  }
-
-  private putOnce(puts: readonly PutOnce[], now: number, write: number): string {
-    const table = `${this.schema}.sent_ids`;
-    const remember = `INSERT INTO ${table} AS old VALUES ${puts.map(({ key, until }) => `(${quote(key)},${Math.ceil(until)},${write})`)}
-      ON CONFLICT (key) DO UPDATE SET until = excluded.until, write = excluded.write WHERE old.until <= ${Math.floor(now)}`;
-    const values = puts.flatMap(({ key, rows }) => rows.map((row) => `(${quote(key)},${valuesOf(row)})`));
-    const typed = WRITTEN_COLUMNS.map((column) => (NUMBERS.has(column) ? `${column}::bigint` : column));
-    const put = `WITH fresh AS (${remember} RETURNING key) INSERT INTO ${this.schema}.messages (${WRITTEN_COLUMNS})
-      SELECT ${typed} FROM (VALUES ${values}) AS given (key, ${WRITTEN_COLUMNS}) WHERE key IN (SELECT key FROM fresh)`;
-    return values.length > 0 ? put : remember;
-  }
-
-  /** A few keys whose time is up, for each one that is added. */
-  private forgetKeys({ putOnce, now }: Batch): string[] {
-    const table = `${this.schema}.sent_ids`;
-    const old = `SELECT key FROM ${table} WHERE until <= ${Math.floor(now)} ORDER BY until LIMIT ${putOnce.length * 2}`;
-    return unlessEmpty(putOnce, () => `DELETE FROM ${table} WHERE key = ANY (ARRAY (${old}))`);
-  }
-
-  private claim(seqs: readonly number[]): string {
-    return `INSERT INTO ${this.schema}.claims SELECT seq FROM ${this.schema}.messages WHERE ${among(seqs)} ON CONFLICT DO NOTHING`;
+    return {
+      before: [
+        { text: texts.count, values: [`${number}`, epoch] },
+        ...withTexts(
+          texts.save,
+          destinations.map((spec) => spec.name),
+          destinations.map((spec) => JSON.stringify(spec)),
+        ),
+        ...withTexts(texts.drop, batch.dropped),
+        ...unlessEmpty(rows, texts.put, () => columnsOf(rows)),
+        // A few keys whose time is up, for each one that is added.
+        ...unlessEmpty(once, texts.forgetKeys, () => [`${now}`, `${once.length * 2}`]),
+        ...unlessEmpty(once, texts.putOnce, () => {
+          const keyOfRow = once.flatMap((put) => put.rows.map(() => put.key));
+          const untils = once.map((put) => put.until);
+          const arrays = [binaryArray('text', keyOfRow), binaryArray('text', keys), binaryArray('float8', untils)];
+          return [...columnsOf(onceRows), ...arrays, `${number}`, `${now}`];
+        }),
+        ...withSeqs(texts.claim, claimed),
+        ...withSeqs(texts.unclaim, unclaim),
+        ...withSeqs(texts.claim, batch.claim),
+      ],
+      results: [
+        ...unlessEmpty(once, texts.addedKeys, () => [binaryArray('text', keys), `${number}`]),
+        ...withSeqs(texts.read, batch.claim),
+      ],
+      after: [
+        ...withSeqs(texts.remove, batch.remove),
+        ...withSeqs(texts.unclaim, batch.remove),
+        ...withTexts(
+          texts.decide,
+          decide.map(({ id }) => id),
+          decide.map(({ resources }) => JSON.stringify(resources)),
+        ),
+        ...withTexts(texts.forget, batch.forget),
+      ],
+    };
   }
 }
 
-const NO_ROWS = 'SELECT WHERE false';
+/** From the answers to a write's `results`. */
+export function writtenOf({ putOnce, claim }: Batch, answers: readonly Answer[]): Written {
+  const fresh = new Set(putOnce.length > 0 ? keysOf(answers[0] as Answer) : []);
+  return {
+    duplicates: putOnce.map(({ key }) => !fresh.delete(key)),
+    claimed: rowsOf(claim.length > 0 ? (answers.at(-1) as Answer) : []),
+  };
+}
 
-export function firstOfEachKey(puts: readonly PutOnce[]): PutOnce[] {
+export function keysOf(answer: Answer): string[] {
+  return answer.map(([key]) => originalText(key as string));
+}
+
+export function specsOf(answer: Answer): Spec[] {
+  return answer.map(([spec]) => JSON.parse(spec as string));
+}
+
+export function decisionsOf(answer: Answer): StoredDecision[] {
+  return answer.map(([id, names]) => ({ id: originalText(id as string), resources: JSON.parse(names as string) }));
+}
+
+export function rowsOf(answer: Answer): Rows {
+  const cells: Cells = [];
+  for (const row of answer) row.forEach((cell, index) => void cells.push(cellOf(cell, TYPES[index])));
+  return toRows(cells);
+}
+
+export function summariesOf(answer: Answer): RowSummary[] {
+  const cells: Cells = [];
+  for (const row of answer) {
+    const headers = row.pop();
+    const held: unknown = headers ? JSON.parse(headers).held : undefined;
+    row.forEach(
+      (cell, index) => void cells.push(cellOf(cell, index < INDEXED_COLUMNS.length ? TYPES[index] : 'float8')),
+    );
+    cells.push(held ? JSON.stringify(held) : null);
+  }
+  return toSummaries(cells);
+}
+
+function cellOf(cell: string | null, type: ArrayType = 'float8'): Cells[number] {
+  if (cell === null) return null;
+  if (type === 'float8') return Number(cell);
+  return type === 'text' ? originalText(cell) : Buffer.from(cell, 'base64');
+}
+
+function columnsOf(rows: readonly Row[]): Buffer[] {
+  const cells: Cells = [];
+  for (const row of rows) appendRow(cells, row);
+  return TYPES.map((type, column) => {
+    const items = rows.map((_, index) => cells[index * TYPES.length + column] ?? null);
+    return binaryArray(type, items);
+  });
+}
+
+function firstOfEachKey(puts: readonly PutOnce[]): PutOnce[] {
   const keys = new Set<string>();
   return puts.filter(({ key }) => !keys.has(key) && keys.add(key));
 }
 
-/** The cells of rows that `read` gave. */
-export function readCells(rows: readonly (string | null)[][]): Cells {
-  return rows.flatMap((row) =>
-    row.map((cell, index) =>
-      index === BODY ? Buffer.from(cell as string, 'hex') : typedCell(WRITTEN_COLUMNS[index], cell),
-    ),
-  );
+function withSeqs(text: string, seqs: readonly number[]): Statement[] {
+  return unlessEmpty(seqs, text, () => [`{${seqs}}`]);
 }
 
-/** The cells of rows that `scan` gave. */
-export function summaryCells(rows: readonly (string | null)[][]): Cells {
-  return rows.flatMap((row) => {
-    const headers = row.at(-1);
-    const held: unknown = headers ? JSON.parse(headers).held : undefined;
-    return [
-      ...row.slice(0, -1).map((cell, index) => typedCell(INDEXED_COLUMNS[index], cell)),
-      held ? JSON.stringify(held) : null,
-    ];
-  });
+function withTexts(text: string, first: string[], ...others: string[][]): Statement[] {
+  return unlessEmpty(first, text, () => [first, ...others].map((items) => binaryArray('text', items)));
 }
 
-/** The cells that have no column's name are counts. */
-function typedCell(column: string | undefined, cell: string | null): string | number | null {
-  return cell !== null && (column === undefined || NUMBERS.has(column)) ? Number(cell) : cell;
-}
-
-function valuesOf(row: Row): string {
-  const cells: Cells = [];
-  appendRow(cells, row);
-  return cells
-    .map((cell, index) => {
-      if (index === BODY) return bytesLiteral(cell as string | Uint8Array);
-      return typeof cell === 'string' ? quote(cell) : (cell ?? 'NULL');
-    })
-    .join();
-}
-
-/** Safe since the session has `standard_conforming_strings`, and no text here has a NUL. */
-function quote(text: string): string {
-  return `'${text.replaceAll("'", "''")}'`;
-}
-
-function among(seqs: readonly number[]): string {
-  return `seq = ANY ('{${seqs}}'::bigint[])`;
-}
-
-function unlessEmpty<T>(items: readonly T[], statement: (items: readonly T[]) => string): string[] {
-  return items.length > 0 ? [statement(items)] : [];
+function unlessEmpty(items: readonly unknown[], text: string, values: () => (string | Buffer)[]): Statement[] {
+  return items.length > 0 ? [{ text, values: values() }] : [];
 }
