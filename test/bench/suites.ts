@@ -1,3 +1,4 @@
+import { HOW_TO_GET_POSTGRES, installedPostgres, startPostgres } from '../support/postgres-server.js';
 import { HOW_TO_GET_RABBITMQ, installedRabbitMqs, startRabbitMq } from '../support/rabbitmq-node.js';
 import { startRedis } from './redis.js';
 
@@ -19,6 +20,17 @@ export const suites: Record<string, Suite> = {
     const entrants = [
       { label: 'beanpost', subject: 'beanpost', address: folder },
       { label: 'bullmq', subject: 'bullmq', address },
+    ];
+    return { entrants, stop };
+  },
+
+  async postgres(folder) {
+    const bin = installedPostgres();
+    if (!bin) throw new Error(HOW_TO_GET_POSTGRES);
+    const { url, stop } = await startPostgres(bin);
+    const entrants = [
+      { label: 'beanpost', subject: 'beanpost', address: url() },
+      { label: 'beanpost on a file', subject: 'beanpost', address: folder, isCeiling: true },
     ];
     return { entrants, stop };
   },

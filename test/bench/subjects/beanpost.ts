@@ -10,16 +10,29 @@ async function deleteQueues(url: string, names: string[]) {
   await connection.close();
 }
 
+async function dropSchema(url: string, schema: string) {
+  const client = new (await import('pg')).default.Client(url);
+  await client.connect();
+  await client.query(`DROP SCHEMA ${schema} CASCADE`);
+  await client.end();
+}
+
+/** The provider for one run, and how to remove what the run leaves. */
+function siteOf(address: string, name: string, queues: string[]) {
+  if (address.startsWith('amqp')) return { provider: address, clear: () => deleteQueues(address, queues) };
+  if (address.startsWith('postgres')) {
+    const schema = name.replaceAll('-', '_');
+    return { provider: `${address}?schema=${schema}`, clear: () => dropSchema(address, schema) };
+  }
+  const folder = join(address, name);
+  return { provider: `file:${folder}`, clear: () => rm(folder, { recursive: true }) };
+}
+
 const open: OpenSubject = async (address, name) => {
   const input = queue(`${name}.in`, { schema: Order, reply: Order.optional() });
   const output = queue(`${name}.out`, { schema: Order });
-  const folder = join(address, name);
-  const isRabbitMq = address.startsWith('amqp');
-  const app = createApp({
-    provider: isRabbitMq ? address : `file:${folder}`,
-    destinations: [input, output],
-    logger: false,
-  });
+  const { provider, clear } = siteOf(address, name, [input.name, output.name]);
+  const app = createApp({ provider, destinations: [input, output], logger: false });
   await app.start();
   const held = async (destination: typeof output) => {
     const { current, pending } = await app.admin.stats(destination);
@@ -43,7 +56,7 @@ const open: OpenSubject = async (address, name) => {
     forwarded: () => held(output),
     async close() {
       await app.stop();
-      await (isRabbitMq ? deleteQueues(address, [input.name, output.name]) : rm(folder, { recursive: true }));
+      await clear();
     },
   };
 };
