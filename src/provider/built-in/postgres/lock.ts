@@ -5,6 +5,7 @@ import { describeError } from '../../../core/failure.js';
 import { lockKey } from '../../../core/sql.js';
 import type { StoreAddress } from './address.js';
 import { Connection } from './connection.js';
+import { beginEpoch, type StoreState } from './tables.js';
 
 /** Long enough for a process that is being replaced to finish exiting. */
 const LOCK_WAIT = 1_000;
@@ -18,16 +19,16 @@ export async function tryLock(connection: Connection, { schema }: StoreAddress):
   return isTaken === 't';
 }
 
-/** Resolves to a session that holds the store's lock. Aborting `signal` drops it, at that time or later. */
+/** Resolves to a session that holds the lock in a new epoch. Aborting `signal` drops it, at that time or later. */
 export async function takeLock(
   address: StoreAddress,
   clock: Clock,
   signal: AbortSignal,
   onStandby: () => void,
-): Promise<Connection> {
+): Promise<[Connection, StoreState]> {
   let connection = await connect(address, clock, signal);
   for (let waited = 0; waited <= LOCK_WAIT; waited += LOCK_POLL) {
-    if (await tryLock(connection, address)) return connection;
+    if (await tryLock(connection, address)) return [connection, await beginEpoch(connection, address)];
     await pause(clock, LOCK_POLL, signal);
   }
   if (!address.standby) {
@@ -43,10 +44,10 @@ export async function takeLock(
         connection = await connect(address, clock, signal);
         await pause(clock, OWNERS_HEAD_START, signal);
       }
-      if (await tryLock(connection, address)) return connection;
+      if (await tryLock(connection, address)) return [connection, await beginEpoch(connection, address)];
       failures = 0;
-    } catch {
-      connection.drop('it failed');
+    } catch (error) {
+      if (!connection.hasEnded) throw error;
       failures++;
     }
     await pause(clock, failures > 0 ? backoffDelay(RECOVERY_BACKOFF, failures) : LOCK_POLL, signal);

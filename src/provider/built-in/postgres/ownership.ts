@@ -5,7 +5,7 @@ import type { StoreHost } from '../store.js';
 import type { StoreAddress } from './address.js';
 import { Connection, LEASE } from './connection.js';
 import { LOCK_POLL, pause, takeLock, tryLock } from './lock.js';
-import { beginEpoch, readState, type StoreState } from './tables.js';
+import { readState, type StoreState } from './tables.js';
 
 const HEARTBEAT = LEASE / 5;
 /** Short of the time that a stopping app gives its providers. */
@@ -51,11 +51,10 @@ export class Ownership {
     const { address, host } = this;
     const { signal } = this.acquiring;
     try {
-      this.latest = await takeLock(address, host.clock, signal, () => {
+      [this.latest, this.found] = await takeLock(address, host.clock, signal, () => {
         this.notOwner = `it is standing by for the store at ${address.name}`;
         host.log.info({ store: address.name }, 'the store has another owner; standing by');
       });
-      this.found = await beginEpoch(this.latest, address);
       this.writes = this.found.writes;
       await this.sessions.start();
     } catch (error) {
