@@ -99,8 +99,9 @@ describe.runIf(sharedPostgres).each([fileProvider, ...rabbitMqProviders])('an in
 
   it('carries every kind of body and header through the table unchanged', async () => {
     const { resources } = await shop();
+    const ranked = queue('ranked', { sort: [{ header: 'priority', order: 'desc' }] });
     const dated = queue('dated', { schema: z.object({ at: z.date(), text: z.string() }) });
-    const app = await startApp({ provider: (await kind.setUp())(), destinations: [done, dated] });
+    const app = await startApp({ provider: (await kind.setUp())(), destinations: [ranked, dated] });
     const text = `'); DROP TABLE items; -- \\ $1 ? \u0000 é 😀`;
     const options = {
       type: `it's`,
@@ -112,9 +113,9 @@ describe.runIf(sharedPostgres).each([fileProvider, ...rabbitMqProviders])('an in
     const bodies = [text, Buffer.from([0, 255, 39]), { list: [null, text] }, ''];
     const ids = await app.transaction({ resources }, ({ send }) => {
       send(dated, { at: new Date(5), text }, { timeToLive: '1h' });
-      return Promise.all(bodies.map((body) => send(done, body, options)));
+      return Promise.all(bodies.map((body) => send(ranked, body, options)));
     });
-    const messages = await messagesIn(app, done, 4);
+    const messages = await messagesIn(app, ranked, 4);
     expect(messages).toMatchObject(bodies.map((body, n) => ({ ...options, replyTo: 'jobs', id: ids[n], body })));
     const [message] = await messagesIn(app, dated, 1);
     expect(message).toMatchObject({ body: { at: new Date(5), text }, expiration: expect.any(Number) });
