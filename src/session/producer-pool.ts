@@ -85,7 +85,8 @@ export class ProducerPool {
       }
       this.bytes += weight;
       const watch = this.deadlines.watch({ sends, settlements, weight, result, resolve, reject });
-      if (this.lent < this.options.size) this.lend(watch);
+      // A commit that consumes must not queue behind sends, which may be waiting for the room that it makes.
+      if (this.lent < this.options.size || settlements.length > 0) this.lend(watch);
       else this.waiting.push(watch);
     });
   }
@@ -123,7 +124,7 @@ export class ProducerPool {
     this.deadlines.clear(watch);
     this.bytes -= watch.item.weight;
     this.lent--;
-    let next = this.waiting.shift();
+    let next = this.lent < this.options.size ? this.waiting.shift() : undefined;
     while (next && !next.active) next = this.waiting.shift();
     if (next) this.lend(next);
     this.checkIdle();
