@@ -190,7 +190,7 @@ function browsed({ envelope, deliveryCount }: Delivery, definition: DestinationD
       return read();
     },
     get bytes(): Buffer {
-      return bytesOf(envelope);
+      return bytesOf(envelope, definition?.body.settings.maxSize);
     },
   };
   return envelope.compression || message.parts ? message : { ...message };

@@ -122,12 +122,12 @@ export class BodyFormat {
     try {
       return this.read(body);
     } catch {
-      return decodeLeniently(body);
+      return decodeLeniently(body, this.maxSize);
     }
   }
 
   private read(body: EncodedBody): unknown {
-    if (body.contentType === PARTS_TYPE) return unpackParts(body).map((part) => this.readOne(part));
+    if (body.contentType === PARTS_TYPE) return unpackParts(body, this.maxSize).map((part) => this.readOne(part));
     return this.readOne(expand(body, this.maxSize));
   }
 
@@ -211,19 +211,19 @@ export class BodyFormat {
 }
 
 /** Reads a body as well as it can be read, with no schema and no error: JSON, else text, else bytes. */
-export function decodeLeniently(body: EncodedBody): unknown {
+export function decodeLeniently(body: EncodedBody, maxSize: number = LIMITS.defaultBodySize): unknown {
   try {
-    if (body.contentType === PARTS_TYPE) return unpackParts(body).map(decodePlain);
-    return decodePlain(expand(body, LIMITS.bodySize));
+    if (body.contentType === PARTS_TYPE) return unpackParts(body, maxSize).map(decodePlain);
+    return decodePlain(expand(body, maxSize));
   } catch {
     return payloadBytes(body.payload);
   }
 }
 
 /** The bytes that the sender encoded or, if they cannot be expanded, those that were stored. */
-export function bytesOf(body: EncodedBody): Buffer {
+export function bytesOf(body: EncodedBody, maxSize: number = LIMITS.defaultBodySize): Buffer {
   try {
-    return payloadBytes(expand(body, LIMITS.bodySize).payload);
+    return payloadBytes(expand(body, maxSize).payload);
   } catch {
     return payloadBytes(body.payload);
   }

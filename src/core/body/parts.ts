@@ -33,8 +33,8 @@ export function packParts(parts: readonly Envelope[]): EncodedBody {
   return { payload, contentType: PARTS_TYPE };
 }
 
-/** The bodies, expanded. Together they may take no more than any one body. */
-export function unpackParts(body: EncodedBody): EncodedBody[] {
+/** The bodies, expanded. Each may take `maxSize`, and all together no more than the largest body there can be. */
+export function unpackParts(body: EncodedBody, maxSize: number): EncodedBody[] {
   const { list, bodies } = split(body);
   let room: number = LIMITS.bodySize;
   let at = 0;
@@ -42,9 +42,9 @@ export function unpackParts(body: EncodedBody): EncodedBody[] {
     const payload = bodies.subarray(at, at + size);
     if (payload.length < size) throw new BodyFault('is a unit of work that was cut short');
     at += size;
-    const part = expand({ payload, contentType, compression: compressionNamed(compression) }, room);
+    const part = expand({ payload, contentType, compression: compressionNamed(compression) }, Math.min(maxSize, room));
     room -= part.payload.length;
-    if (room < 0) throw new BodyOverflow();
+    if (room < 0 || part.payload.length > maxSize) throw new BodyOverflow();
     return part;
   });
 }
