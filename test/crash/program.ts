@@ -6,9 +6,9 @@ import { fileURLToPath } from 'node:url';
 import { onTestFinished } from 'vitest';
 
 /** Runs one of `programs/` on the store in `folder`, until it dies or the test ends. */
-export function runProgram(name: string, folder: string, settings: object = {}) {
+export function runProgram(name: string, folder: string, settings: object = {}, execArgv: string[] = []) {
   const path = fileURLToPath(new URL(`programs/${name}.js`, import.meta.url));
-  const child = fork(path, [JSON.stringify({ folder, ...settings })], { execArgv: [] });
+  const child = fork(path, [JSON.stringify({ folder, ...settings })], { execArgv });
   /** The signal that ended it, or its exit code. */
   const ended = once(child, 'close').then(([code, signal]) => String(signal ?? code));
   const kill = () => {

@@ -18,7 +18,7 @@ import type {
 } from '../provider.js';
 import { Admission } from './admission.js';
 import { BrokerAdmin } from './broker-admin.js';
-import { Commit, openCheckout } from './commit.js';
+import { Commit, openCheckout, repeatKey } from './commit.js';
 import { QueueConsumer } from './consumer.js';
 import { Directory } from './directory.js';
 import { Journal } from './journal.js';
@@ -82,7 +82,8 @@ export class Broker implements Provider {
       (spec) => new Queue(spec, shared),
       (name, spec) => journal.save(name, spec),
     );
-    this.opened = { ...shared, directory, admission: new Admission(journal, environment.clock) };
+    const admission = new Admission(journal, environment.clock, (sends) => this.withoutRepeats(sends));
+    this.opened = { ...shared, directory, admission };
     this.closing = undefined;
     this.run = randomId();
     try {
@@ -148,7 +149,7 @@ export class Broker implements Provider {
     decision?: Decision,
   ): Promise<void> {
     try {
-      return this.parts.admission.admit(() => this.prepare(sends, settlements, decision), deadline);
+      return this.parts.admission.admit(sends, (rest) => this.prepare(rest, settlements, decision), deadline);
     } catch (error) {
       return Promise.reject(error);
     }
@@ -190,6 +191,19 @@ export class Broker implements Provider {
     } catch (error) {
       commit.cancel();
       throw error;
+    }
+  }
+
+  /** If the store cannot tell, none counts as a repeat. */
+  private async withoutRepeats(sends: readonly Outgoing[]): Promise<readonly Outgoing[]> {
+    const keys = sends.map((outgoing) => (outgoing.deduplicate ? repeatKey(outgoing, this.run) : ''));
+    if (!keys.some(Boolean)) return sends;
+    try {
+      await this.parts.journal.flushed();
+      const known = new Set(await this.store.remembered(keys.filter(Boolean), this.parts.environment.clock.now()));
+      return sends.filter((_, index) => !known.has(keys[index] as string));
+    } catch {
+      return sends;
     }
   }
 

@@ -32,6 +32,11 @@ export function openCheckout(delivery: Delivery): Checkout {
   throw new BeanpostError('DELIVERY_LOST', 'The message was already settled, or its consumer has closed.');
 }
 
+/** What the store remembers of a send. A message that will not survive a restart must not have an id that does. */
+export function repeatKey({ to, key, envelope }: Outgoing, run: string): string {
+  return `${envelope.persistent ? '' : run}\n${to.name}\n${key ?? envelope.id}`;
+}
+
 /** The sends and settlements of one commit, on their way through the journal. */
 export class Commit implements Change {
   private added = 0;
@@ -81,17 +86,25 @@ export class Commit implements Change {
 
   obstacle(ticket: number): Obstacle | undefined {
     if (!this.tight) return undefined;
+    const relieves = this.departures.some(({ checkout, row }) => !row && checkout.queue.load.hasQuota);
     for (const load of this.tight) {
-      const obstacle = load.obstacleTo(this.addedTo(load), this.freedFrom(load), ticket);
+      const obstacle = load.obstacleTo(this.addedTo(load), this.freedFrom(load), relieves, ticket);
       if (obstacle) return obstacle;
     }
     return undefined;
   }
 
-  /** The milliseconds that its sender should take for it. */
+  /** The milliseconds that its sender should take for it. Only growth counts, or a bean would be slowed by its own backlog. */
   pause(): number {
     if (!this.tight) return 0;
-    return Math.max(...[...this.tight].map((load) => load.throttle.pace())) * this.arrivals.length;
+    let pause = 0;
+    for (const load of this.tight) {
+      const pace = load.throttle.pace();
+      if (pace === 0) continue;
+      const growth = Math.min(this.addedTo(load).messages, this.arrivals.length) - this.freedFrom(load).messages;
+      pause = Math.max(pause, pace * growth);
+    }
+    return pause;
   }
 
   writeTo(batch: Batch): void {
@@ -101,8 +114,7 @@ export class Commit implements Change {
       const rows = outgoing.deduplicate ? [] : batch.put;
       for (const { entry, row } of copies) if (entry.stored) rows.push(row);
       if (!outgoing.deduplicate) continue;
-      // A message that will not survive a restart must not have an id that does.
-      const key = `${outgoing.envelope.persistent ? '' : this.run}\n${target.spec.name}\n${outgoing.key ?? outgoing.envelope.id}`;
+      const key = repeatKey(outgoing, this.run);
       const until = batch.now + (settingsOf(target.spec).deduplicationWindow ?? DEFAULT_DEDUPLICATION_WINDOW);
       arrival.onceIndex = batch.putOnce.push({ key, until, rows }) - 1;
     }

@@ -26,15 +26,20 @@ export interface Obstacle {
 }
 
 const DEFAULT_WAIT = 10_000;
-/** A commit that also consumes may pass a limit by this much. Otherwise a bean that sends two for one could never empty it. */
+/**
+ * A commit that also makes room, here or under another quota, may pass a limit by this much. Otherwise a bean that sends
+ * two for one could never empty its full queue, nor two beans that feed each other theirs.
+ */
 const CONSUMERS_MARGIN = 1.25;
 const MEASURES = ['messages', 'bytes', 'memory'] as const;
 const NO_LIMIT = Number.POSITIVE_INFINITY;
 
 /** What a queue or the whole broker holds, arriving messages included, against its quota and threshold. */
 export class Load extends Tally {
-  readonly line = new Line();
   readonly throttle: Throttle;
+  private readonly senders = new Line();
+  /** Those with the margin wait apart, since the senders before them may be waiting for them. */
+  private readonly consumers = new Line();
   private limits = { messages: NO_LIMIT, bytes: NO_LIMIT, memory: NO_LIMIT };
   private wait = DEFAULT_WAIT;
 
@@ -50,7 +55,11 @@ export class Load extends Tally {
   get isTight(): boolean {
     const { messages, bytes, memory } = this.limits;
     if (this.messages > messages || this.bytes > bytes || this.memory > memory) return true;
-    return this.line.isOccupied || this.throttle.isActive;
+    return this.senders.isOccupied || this.consumers.isOccupied || this.throttle.isActive;
+  }
+
+  get hasQuota(): boolean {
+    return this.limits.messages < NO_LIMIT || this.limits.bytes < NO_LIMIT;
   }
 
   configure({ quota, threshold }: Bounds, memory: number = NO_LIMIT): void {
@@ -69,24 +78,26 @@ export class Load extends Tally {
   /** Follows each change that has been written. */
   review(): void {
     this.throttle.review(this);
-    this.line.advanceSoon();
+    this.consumers.advanceSoon();
+    this.senders.advanceSoon();
   }
 
-  /** For a commit whose sends are already counted. Unless it frees room, it does not pass one that waits before it. */
-  obstacleTo(added: Tally, freed: Tally, ticket: number): Obstacle | undefined {
-    const consumes = freed.messages > 0;
-    const mustQueue = !consumes && this.line.hasBefore(ticket);
+  /** For a commit whose sends are already counted. `relieves` says that it consumes from a queue with a quota. */
+  obstacleTo(added: Tally, freed: Tally, relieves: boolean, ticket: number): Obstacle | undefined {
+    const consumes = relieves || freed.messages > 0;
+    const line = consumes ? this.consumers : this.senders;
     const growth = (measure: keyof Load['limits']): number => added[measure] - freed[measure];
-    const limit = (measure: keyof Load['limits']): number => this.limits[measure] * (consumes ? CONSUMERS_MARGIN : 1);
-    const limited = MEASURES.filter((each) => growth(each) > 0 && limit(each) < NO_LIMIT);
+    const limit = (measure: keyof Load['limits']): number =>
+      Math.ceil(this.limits[measure] * (consumes ? CONSUMERS_MARGIN : 1));
+    const limited = MEASURES.filter((each) => (growth(each) > 0 || freed.messages === 0) && limit(each) < NO_LIMIT);
     const hopeless = limited.find((each) => growth(each) > limit(each));
     const measure =
       hopeless ??
       limited.find((each) => this[each] - freed[each] > limit(each)) ??
-      (mustQueue ? limited[0] : undefined);
+      (line.hasBefore(ticket) ? limited[0] : undefined);
     if (!measure) return undefined;
     return {
-      line: this.line,
+      line,
       patience: hopeless ? 0 : this.wait,
       refusal: () => this.refusal(measure, hopeless !== undefined),
     };

@@ -27,6 +27,7 @@ export class Line {
 
   join(waiter: Waiter): void {
     if (waiter.line === this) return;
+    waiter.line?.advanceSoon();
     waiter.line = this;
     this.waiters.add(waiter);
   }

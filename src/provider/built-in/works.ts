@@ -48,10 +48,9 @@ export class Works {
   ) {}
 
   /** Throws if the part does not fit its unit. Returns when the unit expires, if it has begun. */
-  check(part: HeldPart, size: number, { role, deduplicate }: Outgoing): number | undefined {
+  check(part: HeldPart, size: number, { role }: Outgoing): number | undefined {
     const work = this.open.get(part.name);
-    // The store decides whether a part with the sender's own id is a repeat, and an operator may replay what they like.
-    const isLate = this.completed.get(part.name) && !deduplicate && role !== 'move';
+    const isLate = this.completed.get(part.name) && role !== 'move'; // An operator may replay what they like.
     const fault = isLate ? 'the unit is complete already' : work?.faultOf(part, size);
     if (fault === undefined) return work?.deadline;
     const subject = `part ${part.sequence} of unit of work ${JSON.stringify(part.name)}`;

@@ -41,6 +41,11 @@ export async function start(...beans) {
 
 /** Stops the app and reports, once the destinations hold nothing. */
 export async function finish(app, ...destinations) {
+  await stopWhenEmpty(app, ...destinations);
+  process.send('finished');
+}
+
+export async function stopWhenEmpty(app, ...destinations) {
   for (const destination of destinations) {
     for (;;) {
       const { current, pending } = await app.admin.stats(destination);
@@ -49,5 +54,4 @@ export async function finish(app, ...destinations) {
     }
   }
   await app.stop();
-  process.send('finished');
 }
