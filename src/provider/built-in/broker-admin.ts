@@ -4,6 +4,7 @@ import type { Delivery, Page, ProviderAdmin, Range, Stats, View } from '../provi
 import { Checkout, RowDelivery } from './checkout.js';
 import type { Directory } from './directory.js';
 import { type Entry, isCurrent, isWaiting } from './entry.js';
+import { READ_MESSAGES } from './heap.js';
 import type { Journal } from './journal.js';
 import { pageOf } from './ledger.js';
 import type { Queue } from './queue.js';
@@ -11,7 +12,6 @@ import type { Row } from './store.js';
 
 /** A page of a search ends after this many messages, found or not, so that no call takes long. */
 const MOST_SEARCHED = 100_000;
-const SEARCH_STEP = 1024;
 
 export class BrokerAdmin implements ProviderAdmin {
   constructor(private readonly parts: () => { readonly directory: Directory; readonly journal: Journal }) {}
@@ -27,7 +27,7 @@ export class BrokerAdmin implements ProviderAdmin {
   async browse(name: string, { cursor, limit }: Range, { matches, snapshot }: View = {}): Promise<Page<Delivery>> {
     const queue = this.parts().directory.queue(name);
     const [start = 0, end = snapshot ? queue.ledger.lastSeq : Number.POSITIVE_INFINITY] = readCursor(cursor);
-    const step = matches ? SEARCH_STEP : limit;
+    const step = matches ? READ_MESSAGES : limit;
     let found: [Entry, Row][] = [];
     let after: number | undefined = start;
     for (let searched = 0; after !== undefined && found.length === 0 && searched < MOST_SEARCHED; searched += step) {
@@ -44,7 +44,7 @@ export class BrokerAdmin implements ProviderAdmin {
   async withdraw(name: string, range: Range, matches: (envelope: Envelope) => boolean): Promise<Page<Delivery>> {
     const queue = this.parts().directory.queue(name);
     const [after = 0, end = queue.ledger.lastSeq] = readCursor(range.cursor);
-    const { items, last } = await this.read(queue, after, range.limit, end);
+    const { items, last } = await this.read(queue, after, Math.min(range.limit, READ_MESSAGES), end);
     const cursor = last === undefined ? undefined : `${last}.${end}`;
     const chosen = items.filter(([entry, row]) => isWaiting(entry) && matches(row.envelope));
     for (const [entry] of chosen) queue.checkOut(entry);

@@ -21,9 +21,10 @@ import { BrokerAdmin } from './broker-admin.js';
 import { Commit, openCheckout, repeatKey } from './commit.js';
 import { QueueConsumer } from './consumer.js';
 import { Directory } from './directory.js';
+import { HEAP } from './heap.js';
 import { Journal } from './journal.js';
 import { Load } from './load.js';
-import { heapLimit, Memory } from './memory.js';
+import { Memory } from './memory.js';
 import { Mover } from './mover.js';
 import { Queue, type QueueParts } from './queue.js';
 import { PAGED, type Store } from './store.js';
@@ -74,10 +75,10 @@ export class Broker implements Provider {
       throw new BeanpostError('STORE_LOCKED', 'This provider is in use by another app. Give each its own.');
     const journal = new Journal(this.store, environment.clock);
     const mover = new Mover(journal, (sends, settlements) => this.commit(sends, settlements), environment);
-    const { memory = Math.min(DEFAULT_MEMORY, heapLimit() / 16) } = this.settings;
+    const { memory = Math.min(DEFAULT_MEMORY, HEAP / 16) } = this.settings;
     const load = new Load('The broker', environment);
-    load.configure(this.settings, heapLimit() * SHARE_OF_HEAP + (this.settings.memory ?? 0));
-    const shared = { environment, journal, mover, load, memory: new Memory(memory, this.store.durable) };
+    load.configure(this.settings, HEAP * SHARE_OF_HEAP + (this.settings.memory ?? 0));
+    const shared = { environment, journal, mover, load, memory: new Memory(memory, this.store.durable, load) };
     const directory = new Directory(
       (spec) => new Queue(spec, shared),
       (name, spec) => journal.save(name, spec),

@@ -72,7 +72,7 @@ export class Commit implements Change {
     let row: Row | undefined;
     if (settlement.kind === 'retry') {
       const { attempts, delay, firstError } = settlement;
-      const envelope = { ...checkout.envelope, firstError };
+      const envelope = checkout.queue.withFirstError(checkout, firstError);
       const due = delay > 0 ? clock.now() + delay : undefined;
       row = { ...checkout.row, envelope, attempts, due, deliveries: checkout.deliveryCount, claimed: false };
     } else if (settlement.kind === 'release') {

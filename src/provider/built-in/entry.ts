@@ -41,7 +41,8 @@ const PRIORITY_BITS = 0b1111;
 const STORED = 0b1_0000;
 const INTERRUPTED = 0b10_0000;
 const PART = 0b100_0000;
-const WEIGHT_SHIFT = 7;
+const FAILED = 0b1000_0000;
+const WEIGHT_SHIFT = 8;
 const WEIGHT_UNIT = 64;
 
 /** A message in the index. A large backlog is mostly these, so every field must earn its 8 bytes. */
@@ -69,6 +70,15 @@ export class Entry {
 
   get isPart(): boolean {
     return (this.bits & PART) !== 0;
+  }
+
+  /** Whether its weight includes its first error. */
+  get hasFailed(): boolean {
+    return (this.bits & FAILED) !== 0;
+  }
+
+  noteFailure(weight: number): void {
+    this.bits = (this.bits | FAILED) + (Math.ceil(weight / WEIGHT_UNIT) << WEIGHT_SHIFT);
   }
 
   get priority(): number {

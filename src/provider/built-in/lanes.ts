@@ -5,14 +5,14 @@ import { exclusivityConflict } from '../in-use.js';
 import type { Environment, Source } from '../provider.js';
 import { type Entry, isReady, type Selection, type Traits } from './entry.js';
 import { FieldIndexes } from './field-indexes.js';
+import { READ_MESSAGES } from './heap.js';
 import type { Journal } from './journal.js';
 import { Lane } from './lane.js';
 import { type Ledger, pageOf } from './ledger.js';
+import type { Memory } from './memory.js';
 import { type Order, orderOf } from './order.js';
 import type { Row } from './store.js';
 import { Window } from './window.js';
-
-const SCAN_PAGE = 2048;
 
 /** The consumers' side of one queue. Consumers with equal selectors share a lane, so each message is tested once for all. */
 export class Lanes {
@@ -31,8 +31,9 @@ export class Lanes {
     private readonly ledger: Ledger,
     private readonly journal: Journal,
     environment: Environment,
+    memory: Memory,
   ) {
-    this.window = new Window(journal, environment, () => this.all.forEach((lane) => void lane.bodiesLoaded()));
+    this.window = new Window(journal, environment, memory, () => this.all.forEach((lane) => void lane.bodiesLoaded()));
     this.fields = new FieldIndexes(environment.clock, (visit) => this.scan(visit));
   }
 
@@ -140,9 +141,10 @@ export class Lanes {
     };
     const indexed = selector?.key && this.ledger.size > 0 ? this.fields.candidatesFor(selector.key) : undefined;
     if (!indexed) return this.scan(visit);
-    for (let entries = await indexed; entries.length > 0; ) {
-      const page = pageOf(entries, SCAN_PAGE);
-      entries = entries.slice(page.length);
+    const entries = await indexed;
+    for (let at = 0; at < entries.length; ) {
+      const page = pageOf(entries.slice(at, at + READ_MESSAGES), READ_MESSAGES);
+      at += page.length;
       for (const [entry, row] of await this.journal.read(page)) visit(entry, row);
     }
   }
@@ -150,7 +152,7 @@ export class Lanes {
   private async scan(visit: (entry: Entry, row: Row) => void): Promise<void> {
     const end = this.ledger.lastSeq;
     for (let seq = 0; seq < end; ) {
-      const page = pageOf(this.ledger.after(seq), SCAN_PAGE).filter((entry) => entry.seq <= end);
+      const page = pageOf(this.ledger.after(seq), READ_MESSAGES).filter((entry) => entry.seq <= end);
       seq = page.at(-1)?.seq ?? end;
       for (const [entry, row] of await this.journal.read(page)) visit(entry, row);
     }

@@ -1,5 +1,6 @@
 import { Fifo } from '../../core/fifo.js';
 import type { Entry } from './entry.js';
+import { READ_BYTES } from './heap.js';
 
 /** Every entry of a queue in order of arrival, whatever its state. It serves browsing, and building a lane. */
 export class Ledger {
@@ -37,15 +38,13 @@ export class Ledger {
   }
 }
 
-export const PAGE_BYTES: number = 16 * 1024 * 1024;
-
-/** The first entries, as many as can be read together: at most `limit`, and ending with the one that passes 16 MiB. */
+/** The first entries, as many as can be read together: at most `limit`, and ending with the one that passes `READ_BYTES`. */
 export function pageOf(entries: Iterable<Entry>, limit: number): Entry[] {
   const page: Entry[] = [];
   let bytes = 0;
   for (const entry of entries) {
     bytes += entry.size;
-    if (page.push(entry) >= limit || bytes >= PAGE_BYTES) break;
+    if (page.push(entry) >= limit || bytes >= READ_BYTES) break;
   }
   return page;
 }

@@ -58,6 +58,10 @@ export class Load extends Tally {
     return this.senders.isOccupied || this.consumers.isOccupied || this.throttle.isActive;
   }
 
+  get isOutOfMemory(): boolean {
+    return this.memory > this.limits.memory;
+  }
+
   get hasQuota(): boolean {
     return this.limits.messages < NO_LIMIT || this.limits.bytes < NO_LIMIT;
   }

@@ -5,11 +5,9 @@ import { Fifo } from '../../core/fifo.js';
 import type { Environment, Outgoing, Provider, Settlement } from '../provider.js';
 import { Checkout } from './checkout.js';
 import type { Entry } from './entry.js';
+import { READ_BYTES, READ_MESSAGES } from './heap.js';
 import type { Journal } from './journal.js';
-import { PAGE_BYTES } from './ledger.js';
 import type { Queue } from './queue.js';
-
-const PAGE = 1024;
 
 /** Entries that leave their queue together, and the sends that take their place. */
 export interface Move {
@@ -105,7 +103,7 @@ function firstMoves(backlog: Iterable<Move>): Move[] {
     page.push(move);
     count += move.entries.length;
     for (const entry of move.entries) bytes += entry.size;
-    if (count >= PAGE || bytes >= PAGE_BYTES) break;
+    if (count >= READ_MESSAGES || bytes >= READ_BYTES) break;
   }
   return page;
 }

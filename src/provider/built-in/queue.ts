@@ -1,5 +1,6 @@
 import { isDurable, type Spec, settingsOf } from '../../core/destination-spec.js';
-import { payloadSize } from '../../core/message.js';
+import type { ErrorDetails } from '../../core/failure.js';
+import { type Envelope, payloadSize } from '../../core/message.js';
 import { expire, moveTo } from '../outgoing.js';
 import type { Environment, Outgoing, Stats } from '../provider.js';
 import type { Checkout } from './checkout.js';
@@ -60,7 +61,7 @@ export class Queue {
     const label = `${settings.kind} "${settings.name}"`;
     const expiryOf = (checkouts: readonly Checkout[]): Outgoing[] =>
       checkouts.flatMap((checkout) => expire(this.spec, checkout, clock.now(), log));
-    this.lanes = new Lanes(label, this.ledger, journal, environment);
+    this.lanes = new Lanes(label, this.ledger, journal, environment, parts.memory);
     this.load = new Load(label, environment);
     this.works = new Works(label, (entries) => mover.add(this, { entries, sendsFor: wholeOf }));
     this.dueTimes = new Schedule(clock, isDelayed, (entry) => this.place(entry, undefined));
@@ -92,16 +93,16 @@ export class Queue {
 
   /** Makes room for a message whose write is about to start. `arrive` or `abandon` must follow. */
   expect(outgoing: Outgoing, seq: number): Copy {
-    const { envelope } = outgoing;
     const { memory, environment } = this.parts;
+    const isKept = outgoing.envelope.persistent && this.isDurable;
+    const stored = isKept || memory.mustPage(outgoing.envelope.payload.length);
+    const envelope = memory.fit(outgoing.envelope, stored);
     const { gathersFor } = settingsOf(this.settings);
     const held = gathersFor === undefined ? undefined : partOf(envelope);
     const due = held
       ? (this.works.check(held, payloadSize(envelope.payload), outgoing) ??
         environment.clock.now() + Math.ceil(gathersFor ?? 0))
       : outgoing.due;
-    const isKept = envelope.persistent && this.isDurable;
-    const stored = isKept || memory.mustPage(envelope.payload.length);
     const claimed = stored && due === undefined && !this.units.has(envelope.unitOfOrder) && this.lanes.wantsMore;
     const queue = isKept ? this.settings.name : PAGED;
     const row: Row = { seq, queue, envelope, due, attempts: 0, deliveries: 0, claimed, held };
@@ -159,7 +160,16 @@ export class Queue {
     if (next?.state === 'blocked') this.place(next, undefined);
   }
 
+  /** What a message that is to be retried comes back as. */
+  withFirstError({ entry, envelope }: Checkout, firstError: ErrorDetails | undefined): Envelope {
+    return this.parts.memory.fit({ ...envelope, firstError }, entry.stored);
+  }
+
   putBack(entry: Entry, row: Row): void {
+    const { firstError } = row.envelope;
+    const gained = firstError ? this.parts.memory.weighError(entry, firstError) : 0;
+    this.load.memory += gained;
+    this.parts.load.memory += gained;
     if (!entry.stored) entry.row = row;
     this.offer(entry, row.due, row.envelope.expiration); // Its expiry may have come, and been ignored, while it was out.
   }

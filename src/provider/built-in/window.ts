@@ -3,13 +3,15 @@ import type { Timer } from '../../core/clock.js';
 import { describeError } from '../../core/failure.js';
 import type { Environment } from '../provider.js';
 import { type Entry, isWaiting } from './entry.js';
+import { READ_BYTES, READ_MESSAGES } from './heap.js';
 import type { Journal } from './journal.js';
+import type { Memory } from './memory.js';
 import type { Row, Rows } from './store.js';
 
 const SMALLEST_LIMIT = 4;
-/** With more, bodies live long enough to reach the old generation, and a drain triples the process's memory. */
-const LARGEST_LIMIT = 1024;
-const BYTE_LIMIT = 16 * 1024 * 1024;
+/** Once all windows together hold this much, each may hold only `LEAST_BYTES`. */
+const ALL_BYTES = READ_BYTES * 4;
+const LEAST_BYTES = READ_BYTES / 64;
 /** A window that lasts longer than this holds more than its consumers need. */
 const SLOW_REFILL = 100;
 
@@ -34,12 +36,13 @@ export class Window {
   constructor(
     private readonly journal: Journal,
     private readonly environment: Environment,
+    private readonly memory: Memory,
     private readonly onLoaded: () => void,
   ) {}
 
   /** How many messages one lane may read ahead. */
   get share(): number {
-    return Math.min(this.limit, Math.ceil(LARGEST_LIMIT / this.lanes));
+    return Math.min(this.limit, Math.ceil(READ_MESSAGES / this.lanes));
   }
 
   /** Past the limit in bytes, lanes read in turn. If all read at once, each would evict the others' messages. */
@@ -52,11 +55,14 @@ export class Window {
   }
 
   get hasBytesLeft(): boolean {
-    return this.bytes < BYTE_LIMIT;
+    return this.bytes < (this.memory.windows < ALL_BYTES ? READ_BYTES : LEAST_BYTES);
   }
 
   get isOverfull(): boolean {
-    return this.entries.size >= (LARGEST_LIMIT + this.lanes) * 2 || this.bytes >= BYTE_LIMIT * 4;
+    return (
+      this.entries.size >= (READ_MESSAGES + this.lanes) * 2 ||
+      (this.bytes >= ALL_BYTES && this.entries.size > SMALLEST_LIMIT)
+    );
   }
 
   holds(entry: Entry): boolean {
@@ -83,6 +89,7 @@ export class Window {
   leave(entry: Entry): void {
     if (!this.entries.delete(entry)) return;
     this.bytes -= entry.size;
+    this.memory.windows -= entry.size;
     entry.row = undefined;
   }
 
@@ -103,6 +110,7 @@ export class Window {
   private enter(entry: Entry): void {
     this.entries.add(entry);
     this.bytes += entry.size;
+    this.memory.windows += entry.size;
   }
 
   private loadWithNextWrite(): void {
@@ -140,7 +148,7 @@ export class Window {
 
   private resize(loaded: number): void {
     const now = this.environment.clock.elapsed();
-    if (this.starved && loaded * 2 >= this.limit) this.limit = Math.min(this.limit * 2, LARGEST_LIMIT);
+    if (this.starved && loaded * 2 >= this.limit) this.limit = Math.min(this.limit * 2, READ_MESSAGES);
     else if (now - this.lastLoad > SLOW_REFILL) this.limit = Math.max(this.limit / 2, SMALLEST_LIMIT);
     this.starved = false;
     this.lastLoad = now;
