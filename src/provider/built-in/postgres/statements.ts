@@ -28,6 +28,7 @@ function textsFor(schema: string) {
       CASE WHEN due IS NOT NULL AND headers LIKE '%"held":%' THEN headers END
       FROM ${schema}.messages m WHERE seq > $1 ORDER BY seq LIMIT $2`,
     read: `SELECT ${read}, ${isClaimed} FROM ${schema}.messages m WHERE ${among}`,
+    readClaimed: `SELECT ${read}, 1 FROM ${schema}.messages WHERE ${among}`,
     // In another's epoch it writes a NULL, which the table refuses.
     count: `UPDATE ${schema}.store SET writes = CASE WHEN epoch = $2 THEN $1::bigint END`,
     save: `INSERT INTO ${schema}.destinations SELECT unnest($1::text[]), unnest($2::text[])
@@ -45,6 +46,7 @@ function textsFor(schema: string) {
     forgetKeys: `DELETE FROM ${schema}.sent_ids
       WHERE key = ANY (ARRAY (SELECT key FROM ${schema}.sent_ids WHERE until <= $1 ORDER BY until LIMIT $2))`,
     claim: `INSERT INTO ${schema}.claims SELECT seq FROM ${schema}.messages WHERE ${among} ON CONFLICT DO NOTHING`,
+    claimKnown: `INSERT INTO ${schema}.claims SELECT unnest($1::bigint[]) ON CONFLICT DO NOTHING`,
     unclaim: `DELETE FROM ${schema}.claims WHERE ${among}`,
     remove: `DELETE FROM ${schema}.messages WHERE ${among}`,
     decide: `INSERT INTO ${schema}.decisions SELECT unnest($1::text[]), unnest($2::text[]) ON CONFLICT DO NOTHING`,
@@ -94,7 +96,7 @@ export class Statements {
     const once = firstOfEachKey(batch.putOnce);
     const onceRows = once.flatMap((put) => put.rows);
     const keys = once.map(({ key }) => key);
-    const claimed = [...rows, ...onceRows].filter((row) => row.claimed).map((row) => row.seq);
+    const claimedOf = (all: readonly Row[]): number[] => all.filter((row) => row.claimed).map((row) => row.seq);
     const unclaim = [...batch.unclaim, ...rows.filter((row) => !row.claimed).map((row) => row.seq)];
     return {
       before: [
@@ -114,13 +116,14 @@ export class Statements {
           const arrays = [binaryArray('text', keyOfRow), binaryArray('text', keys), binaryArray('float8', untils)];
           return [...columnsOf(onceRows), ...arrays, `${number}`, `${now}`];
         }),
-        ...withSeqs(texts.claim, claimed),
+        ...withSeqs(texts.claimKnown, claimedOf(rows)),
+        ...withSeqs(texts.claim, claimedOf(onceRows)),
         ...withSeqs(texts.unclaim, unclaim),
         ...withSeqs(texts.claim, batch.claim),
       ],
       results: [
         ...unlessEmpty(once, texts.addedKeys, () => [binaryArray('text', keys), `${number}`]),
-        ...withSeqs(texts.read, batch.claim),
+        ...withSeqs(texts.readClaimed, batch.claim),
       ],
       after: [
         ...withSeqs(texts.remove, batch.remove),
