@@ -8,7 +8,7 @@ import { envelopeOf } from '../provider/rig.js';
 import { testHost } from '../provider/stores.js';
 import { drained, startApp } from '../support/apps.js';
 import { freshDatabase, ownPostgres, runSql, sharedPostgres } from '../support/postgres.js';
-import { eventually } from '../support/wait.js';
+import { eventually, gate } from '../support/wait.js';
 import {
   beanOn,
   blockWrites,
@@ -78,6 +78,27 @@ describe.runIf(sharedPostgres)('a PostgreSQL store in an outage', () => {
     expect(forwarded).toEqual(Array.from({ length: sent }, (_, index) => index));
     expect([runs, await bodiesIn(reopened)]).toEqual([sent, []]);
     expect(events.join()).toBe(`connected${',disconnected,connected'.repeat(3)}`);
+  });
+
+  it("runs no handler again, though the outage outlasts a sender's patience", async () => {
+    const { proxy, proxied } = await proxiedDatabase();
+    const [output, finish] = [queue('output'), gate()];
+    const runs: unknown[] = [];
+    const bean = beanOn(work, async (body, ctx) => {
+      runs.push(body);
+      await finish.opened;
+      ctx.send(output, body, { id: randomUUID() });
+    });
+    const app = await startApp({ provider: proxied, beans: [bean], producers: { timeout: '2s' } });
+    await app.send(work, 'once');
+    await eventually(() => expect(runs).toEqual(['once']));
+    proxy.refuse();
+    await hasProblem(app, /no connection/);
+    finish.open();
+    await expect(app.send(queue('other'), 'late')).rejects.toMatchObject({ code: 'OUTCOME_UNKNOWN' });
+    proxy.pass();
+    await drained(app, work);
+    expect([runs, await bodiesIn(app, 'output')]).toEqual([['once'], ['once']]);
   });
 
   it('does not repeat a write whose answer was lost, and gives that answer', async () => {
