@@ -1,7 +1,7 @@
 import { setImmediate } from 'node:timers/promises';
 import { onTestFinished } from 'vitest';
 import type { Spec } from '../../../src/core/destination-spec.js';
-import { Broker } from '../../../src/provider/built-in/broker.js';
+import { Broker, type BrokerSettings } from '../../../src/provider/built-in/broker.js';
 import type { Batch, Store } from '../../../src/provider/built-in/store.js';
 import { recordLogs } from '../../support/logs.js';
 import { type Reader, Rig } from '../rig.js';
@@ -69,11 +69,11 @@ export class BrokerRig extends Rig {
   readonly clock: FakeClock;
   readonly logged: Record<string, unknown>[];
 
-  constructor(underTest: StoreUnderTest, specs: readonly Spec[]) {
+  constructor(underTest: StoreUnderTest, specs: readonly Spec[], settings?: BrokerSettings) {
     const store = new WatchedStore(underTest.setUp());
     const clock = new FakeClock();
     const { lines, logger } = recordLogs();
-    super(() => new Broker(store), { clock, log: logger }, specs);
+    super(() => new Broker(store, settings), { clock, log: logger }, specs);
     this.store = store;
     this.clock = clock;
     this.logged = lines;

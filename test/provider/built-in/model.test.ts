@@ -1,20 +1,35 @@
 import fc from 'fast-check';
 import { describe, expect, it } from 'vitest';
+import { decodeLeniently } from '../../../src/core/body/body-format.js';
+import { PARTS_TYPE } from '../../../src/core/body/parts.js';
+import type { UnitOfWork } from '../../../src/core/message.js';
 import type { Delivery } from '../../../src/provider/provider.js';
+import { selectorOf } from '../../../src/selector/selector.js';
 import type { Reader } from '../rig.js';
-import { idsOf, outgoing, queueSpec, retry, typeSelector } from '../rig.js';
+import { idsOf, outgoing, queueSpec, retry } from '../rig.js';
 import type { StoreUnderTest } from '../stores.js';
 import { memoryStore, sqliteStore } from '../stores.js';
 import { BrokerRig } from './broker-rig.js';
-import { ReferenceQueue } from './reference-queue.js';
+import { GATHERING_TIME, type Modelled, ReferenceQueue, type Sent } from './reference-queue.js';
 
-/** What each consumer selects. */
-const TYPES = [undefined, undefined, 'red', 'blue'];
+/** A selector, and what it means. */
+type Selecting = readonly [text: string | undefined, selects: (message: Modelled) => boolean];
+
+const CONSUMERS: readonly Selecting[] = [
+  [undefined, () => true],
+  [undefined, () => true],
+  ["JMSType = 'red'", ({ type }) => type === 'red'],
+  ["JMSType = 'red'", ({ type }) => type === 'red'],
+  ["JMSType = 'blue' AND rank > 0", ({ type, rank }) => type === 'blue' && rank > 0],
+  ['rank = 0', ({ rank }) => rank === 0],
+  ['rank = 1 OR rank = 3', ({ rank }) => rank % 2 === 1],
+  ["rank >= 2 OR JMSType LIKE 'b%'", ({ type, rank }) => rank >= 2 || type === 'blue'],
+];
 const expired = queueSpec('work.expired');
 
 const sometimes = <T>(value: fc.Arbitrary<T>) => fc.option(value, { nil: undefined, freq: 2 });
 const wait = fc.constantFrom(10, 20, 50);
-const consumer = fc.nat(TYPES.length - 1);
+const consumer = fc.nat(CONSUMERS.length - 1);
 const message = fc.record({
   priority: fc.constantFrom(4, 4, 0, 9),
   type: fc.constantFrom('red', 'blue'),
@@ -24,13 +39,18 @@ const message = fc.record({
   life: sometimes(wait),
   persistent: fc.constantFrom(true, true, true, false),
 });
+const place = fc.constantFrom([1, false], [1, false], [2, true], [2, true], [2, false], [3, true], [1, true]);
+const part = fc.tuple(message, fc.constantFrom('u', 'v', 'w'), place).map(([fields, name, [sequence, last]]) => {
+  return { ...fields, unit: undefined, delay: 0, unitOfWork: { name, sequence, last } };
+});
 const kind = <Kind extends string>(...kinds: Kind[]) => fc.constantFrom(...kinds);
 const step = fc.oneof(
   {
     weight: 4,
     arbitrary: fc.record({ kind: kind('send'), messages: fc.array(message, { minLength: 1, maxLength: 12 }) }),
   },
-  { weight: 6, arbitrary: fc.record({ kind: kind('take'), consumer, count: fc.constantFrom(1, 1, 3, 50) }) },
+  { weight: 5, arbitrary: fc.record({ kind: kind('send'), messages: fc.array(part, { minLength: 1, maxLength: 2 }) }) },
+  { weight: 8, arbitrary: fc.record({ kind: kind('take'), consumer, count: fc.constantFrom(1, 1, 3, 50) }) },
   {
     weight: 6,
     arbitrary: fc.record({
@@ -44,36 +64,60 @@ const step = fc.oneof(
   { weight: 1, arbitrary: fc.record({ kind: kind('restart') }) },
 );
 
-type Step = typeof step extends fc.Arbitrary<infer Value> ? Value : never;
+type ValueOf<Arbitrary> = Arbitrary extends fc.Arbitrary<infer Value> ? Value : never;
+type Step = ValueOf<typeof step>;
 
-async function play(store: StoreUnderTest, sorted: boolean, steps: readonly Step[]) {
-  const work = queueSpec('work', { ordered: true, sort: sorted ? [{ property: 'rank' }] : undefined });
-  const rig = new BrokerRig(store, [work, expired]);
+interface Setting {
+  readonly store: StoreUnderTest;
+  readonly sorted?: boolean;
+  readonly memory?: number;
+}
+
+/** Each body is its message's id. */
+function partsOf({ envelope }: Delivery) {
+  return envelope.contentType === PARTS_TYPE ? decodeLeniently(envelope) : undefined;
+}
+
+/** Notes in `met` the rarer things that happened, so that a run which misses them fails. */
+async function play({ store, sorted = false, memory }: Setting, steps: readonly Step[], met: Set<string>) {
+  const work = queueSpec('work', {
+    ordered: true,
+    gathersFor: GATHERING_TIME,
+    sort: sorted ? [{ property: 'rank' }] : undefined,
+  });
+  const rig = new BrokerRig(store, [work, expired], { memory });
   const model = new ReferenceQueue(() => rig.clock.now(), sorted);
   const readers = new Map<number, Reader>();
   const deliveries = new Map<string, Delivery>();
   let sent = 0;
 
-  async function send({ messages }: Extract<Step, { kind: 'send' }>) {
+  async function send(messages: readonly (ValueOf<typeof message> & { unitOfWork?: UnitOfWork })[]) {
     const now = rig.clock.now();
-    const sends = messages.map(({ delay, life, ...fields }) => {
-      const { priority, type, persistent, rank, unit } = fields;
-      const [id, due, expiration] = [`m${sent++}`, now + delay, life && now + life];
-      model.messages.push({ ...fields, id, due, expiration, attempts: 0, interrupted: false, holder: undefined });
-      const headers = { priority, type, persistent, expiration, properties: { rank }, unitOfOrder: unit };
-      return outgoing(work, id, { ...headers, due: delay > 0 ? due : undefined });
+    const modelled = messages.map(({ delay, life, unitOfWork, ...fields }): Sent => {
+      const [due, expiration] = [now + delay, life && now + life];
+      const fresh = { attempts: 0, interrupted: false, holder: undefined };
+      return { ...fields, ...fresh, id: `m${sent++}`, due, expiration, unitOfWork };
     });
-    await rig.provider.commit(sends, []);
+    const sends = modelled.map(({ id, priority, type, persistent, expiration, rank, unit, unitOfWork, due }) => {
+      const headers = { priority, type, persistent, expiration, properties: { rank }, unitOfOrder: unit, unitOfWork };
+      return outgoing(work, id, { ...headers, due: due > now ? due : undefined });
+    });
+    const committing = rig.provider.commit(sends, []);
+    if (model.send(modelled)) return committing;
+    met.add('a refused part');
+    await expect(committing).rejects.toMatchObject({ code: 'BAD_SEQUENCE' });
   }
 
   async function take(holder: number, count: number) {
-    const type = TYPES[holder];
-    const reader = readers.get(holder) ?? (await rig.read(work, type ? typeSelector(type) : undefined));
+    const [text, selects] = CONSUMERS[holder] as Selecting;
+    const reader = readers.get(holder) ?? (await rig.read(work, selectorOf(text)));
     readers.set(holder, reader);
     const taken = await rig.available(reader, count);
     for (const delivery of taken) deliveries.set(delivery.envelope.id, delivery);
-    expect(taken.map(({ envelope, attempts, interrupted }) => [envelope.id, attempts, interrupted].join())).toEqual(
-      model.take(holder, type, count).map(({ id, attempts, interrupted }) => [id, attempts, interrupted].join()),
+    const expected = model.take(holder, selects, count);
+    if (expected.some(({ gathered = [] }) => gathered.length > 1)) met.add('a gathered unit');
+    expect(taken.map((each) => [each.envelope.id, each.attempts, each.interrupted, partsOf(each)].join())).toEqual(
+      expected.map(({ id, attempts, interrupted, gathered }) => [id, attempts, interrupted, gathered].join()),
     );
   }
 
@@ -93,7 +137,7 @@ async function play(store: StoreUnderTest, sorted: boolean, steps: readonly Step
   async function apply(next: Step) {
     switch (next.kind) {
       case 'send':
-        return send(next);
+        return send(next.messages);
       case 'take':
         return take(next.consumer, next.count);
       case 'advance':
@@ -120,6 +164,7 @@ async function play(store: StoreUnderTest, sorted: boolean, steps: readonly Step
       model.expire();
       expect(await rig.stats(work)).toMatchObject(model.stats());
     }
+    if (model.expired.some(({ part }) => part)) met.add('an expired part');
     await take(0, Number.POSITIVE_INFINITY);
     expect(idsOf(await rig.browse(work))).toEqual(model.messages.map(({ id }) => id));
     expect(idsOf(await rig.browse(expired)).sort()).toEqual(model.expired.map(({ id }) => id).sort());
@@ -130,13 +175,17 @@ async function play(store: StoreUnderTest, sorted: boolean, steps: readonly Step
 }
 
 describe('the built-in broker', () => {
-  it.for([
-    { store: memoryStore, order: 'priority', numRuns: 250 },
-    { store: memoryStore, order: 'a sort key', numRuns: 150 },
-    { store: sqliteStore, order: 'priority', numRuns: 6 },
-  ])('agrees with a reference queue ordered by $order, on the $store.name store', async ({ store, order, numRuns }) => {
-    const steps = fc.array(step, { maxLength: 60, size: 'max' });
-    const property = fc.asyncProperty(steps, (chosen) => play(store, order !== 'priority', chosen));
+  it.for<Setting & { name: string; numRuns: number }>([
+    { name: 'by priority', store: memoryStore, numRuns: 250 },
+    { name: 'by a sort key', store: memoryStore, sorted: true, numRuns: 150 },
+    { name: 'while it pages', store: memoryStore, memory: 2000, numRuns: 100 },
+    { name: 'on SQLite', store: sqliteStore, memory: 2000, numRuns: 8 },
+  ])('agrees with a reference queue $name', async ({ numRuns, ...setting }) => {
+    const met = new Set<string>();
+    const property = fc.asyncProperty(fc.array(step, { maxLength: 70, size: 'max' }), (steps) =>
+      play(setting, steps, met),
+    );
     await fc.assert(property, { seed: 3, numRuns });
+    expect(met).toEqual(new Set(['a gathered unit', 'a refused part', 'an expired part']));
   });
 });

@@ -1,3 +1,5 @@
+import type { UnitOfWork } from '../../../src/core/message.js';
+
 export interface Modelled {
   readonly id: string;
   readonly priority: number;
@@ -6,6 +8,10 @@ export interface Modelled {
   readonly unit: string | undefined;
   readonly expiration: number | undefined;
   readonly persistent: boolean;
+  /** While it waits for the rest of its unit of work. */
+  readonly part?: (UnitOfWork & { readonly deadline: number }) | undefined;
+  /** For a gathered unit of work, the ids of its parts. */
+  readonly gathered?: readonly string[] | undefined;
   due: number;
   attempts: number;
   interrupted: boolean;
@@ -13,20 +19,41 @@ export interface Modelled {
   holder: number | undefined;
 }
 
+export type Sent = Omit<Modelled, 'part'> & { readonly unitOfWork: UnitOfWork | undefined };
+
+export const GATHERING_TIME = 70;
+
 /** A queue as its promises read: one list in order of arrival, searched afresh for every answer. */
 export class ReferenceQueue {
   messages: Modelled[] = [];
   expired: Modelled[] = [];
+  private readonly completed = new Set<string>();
 
   constructor(
     private readonly now: () => number,
     private readonly sorted: boolean,
   ) {}
 
-  take(holder: number, type: string | undefined, count: number): Modelled[] {
+  /** Takes all or, if one is a part that does not fit its unit, none. */
+  send(sends: readonly Sent[]): boolean {
+    const before = [...this.messages];
+    for (const { unitOfWork, ...message } of sends) {
+      if (unitOfWork && !this.fits(unitOfWork)) {
+        this.messages = before;
+        return false;
+      }
+      const deadline = this.partsOf(unitOfWork?.name)[0]?.part?.deadline ?? this.now() + GATHERING_TIME;
+      this.messages.push({ ...message, part: unitOfWork && { ...unitOfWork, deadline } });
+    }
+    for (const message of [...this.messages]) {
+      if (message === this.partsOf(message.part?.name).at(-1)) this.gather(message.part?.name as string);
+    }
+    return true;
+  }
+
+  take(holder: number, selects: (message: Modelled) => boolean, count: number): Modelled[] {
     const taken = this.messages
-      .filter((message) => !this.isPending(message) && this.leadsUnit(message))
-      .filter((message) => type === undefined || message.type === type)
+      .filter((message) => !this.isPending(message) && this.leadsUnit(message) && selects(message))
       .sort((a, b) => (this.sorted ? a.rank - b.rank : b.priority - a.priority))
       .slice(0, count);
     for (const message of taken) message.holder = holder;
@@ -46,24 +73,48 @@ export class ReferenceQueue {
   restart() {
     this.messages = this.messages.filter(({ persistent }) => persistent);
     this.expired = this.expired.filter(({ persistent }) => persistent);
+    this.completed.clear();
   }
 
   expire() {
     for (const message of this.messages) {
-      if (message.holder !== undefined || message.expiration === undefined || message.expiration > this.now()) continue;
+      const times = [message.expiration, message.part?.deadline];
+      if (message.holder !== undefined || !times.some((time) => time !== undefined && time <= this.now())) continue;
       this.remove(message);
       this.expired.push(message);
     }
   }
 
+  /** The size of a gathered unit is the format's business, so there is no figure for bytes while one is held. */
   stats() {
     const pending = this.messages.filter((message) => this.isPending(message)).length;
-    const bytes = this.messages.reduce((sum, { id }) => sum + id.length, 0);
-    return { current: this.messages.length - pending, pending, bytes };
+    const counts = { current: this.messages.length - pending, pending };
+    if (this.messages.some(({ gathered }) => gathered)) return counts;
+    return { ...counts, bytes: this.messages.reduce((sum, { id }) => sum + id.length, 0) };
   }
 
-  private isPending({ holder, due }: Modelled) {
-    return holder !== undefined || due > this.now();
+  private partsOf(name: string | undefined) {
+    return this.messages.filter(({ part }) => part && part.name === name);
+  }
+
+  private fits(part: UnitOfWork) {
+    const precedes = (a: UnitOfWork, b: UnitOfWork) => a.sequence < b.sequence && !a.last;
+    const others = this.partsOf(part.name).map((other) => other.part as UnitOfWork);
+    return !this.completed.has(part.name) && others.every((other) => precedes(other, part) || precedes(part, other));
+  }
+
+  private gather(name: string) {
+    const parts = this.partsOf(name).sort((a, b) => Number(a.part?.sequence) - Number(b.part?.sequence));
+    const last = parts.at(-1) as Modelled;
+    if (!last.part?.last || last.part.sequence !== parts.length) return;
+    for (const part of parts) this.remove(part);
+    const persistent = parts.some((part) => part.persistent);
+    this.messages.push({ ...last, persistent, part: undefined, gathered: parts.map(({ id }) => id) });
+    this.completed.add(name);
+  }
+
+  private isPending({ holder, due, part }: Modelled) {
+    return holder !== undefined || due > this.now() || part !== undefined;
   }
 
   private leadsUnit(message: Modelled) {
