@@ -38,6 +38,8 @@ export const PAGED = '';
 /** A part that waits for the rest of its unit of work, until its row's `due`. */
 export interface HeldPart extends UnitOfWork {
   readonly id: string;
+  /** Roughly the bytes of its headers and properties, which gathering reads too. */
+  readonly headerSize?: number | undefined;
 }
 
 /** One message in one queue or subscription. */

@@ -2,12 +2,17 @@ import { PARTS_TYPE, packParts } from '../../core/body/parts.js';
 import { BeanpostError } from '../../core/errors.js';
 import { LIMITS } from '../../core/limits.js';
 import { createEnvelope, type Envelope } from '../../core/message.js';
+import { type PropertyValue, propertySize } from '../../core/properties.js';
 import { RecentMap } from '../../core/recent-map.js';
 import type { Outgoing } from '../provider.js';
 import type { Entry } from './entry.js';
+import { HEAP } from './heap.js';
 import type { HeldPart, Row } from './store.js';
 
 const NAMES_REMEMBERED = 50_000;
+/** A unit is gathered in memory. One too large for that would end the process again at every start. */
+const LARGEST_UNIT = Math.min(LIMITS.bodySize, Math.floor(HEAP / 8));
+const HEADERS = 256;
 
 /** A unit of work that is not yet one message. */
 class Work {
@@ -26,13 +31,15 @@ class Work {
   }
 
   /** Why the part cannot belong to it, if it cannot. */
-  faultOf({ sequence, last, id }: HeldPart, size: number): string | undefined {
+  faultOf({ sequence, last, id, headerSize = 0 }: HeldPart, size: number): string | undefined {
     const taken = this.places.get(sequence);
     if (taken) return taken.part.id === id ? undefined : 'that number has been sent already';
     if (this.end !== undefined && (last || sequence > this.end)) return `part ${this.end} was marked as the last`;
     const higher = last ? [...this.places.keys()].find((other) => other > sequence) : undefined;
     if (higher !== undefined) return `it is marked as the last, and part ${higher} has been sent already`;
-    return this.bytes + size > LIMITS.bodySize ? `the parts together are over ${LIMITS.bodySize} bytes` : undefined;
+    return this.bytes + size + headerSize > LARGEST_UNIT
+      ? `the parts together are over ${LARGEST_UNIT} bytes`
+      : undefined;
   }
 }
 
@@ -64,7 +71,7 @@ export class Works {
     this.parts.set(entry, part);
     work.places.set(part.sequence, place);
     work.entries.add(entry);
-    work.bytes += entry.size;
+    work.bytes += entry.size + (part.headerSize ?? 0);
     if (place.count++ === 0 && part.last) work.end = part.sequence;
   }
 
@@ -75,12 +82,12 @@ export class Works {
   }
 
   leave(entry: Entry): void {
-    const { name, sequence } = this.parts.get(entry) as HeldPart;
+    const { name, sequence, headerSize = 0 } = this.parts.get(entry) as HeldPart;
     const work = this.open.get(name) as Work;
     const place = work.places.get(sequence) as { count: number };
     this.parts.delete(entry);
     work.entries.delete(entry);
-    work.bytes -= entry.size;
+    work.bytes -= entry.size + headerSize;
     if (--place.count === 0) {
       work.places.delete(sequence);
       if (work.end === sequence) work.end = undefined;
@@ -98,8 +105,11 @@ export class Works {
 }
 
 /** `undefined` for a message that is whole. */
-export function partOf({ unitOfWork, id, contentType }: Envelope): HeldPart | undefined {
-  return unitOfWork && contentType !== PARTS_TYPE ? { ...unitOfWork, id } : undefined;
+export function partOf({ unitOfWork, id, contentType, properties }: Envelope): HeldPart | undefined {
+  if (!unitOfWork || contentType === PARTS_TYPE) return undefined;
+  let headerSize = HEADERS;
+  for (const name in properties) headerSize += propertySize(name, properties[name] as PropertyValue);
+  return { ...unitOfWork, id, headerSize };
 }
 
 /** The one message that a complete unit becomes. It has the headers of the last part. */

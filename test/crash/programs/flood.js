@@ -1,13 +1,11 @@
-import { createApp, queue } from 'beanpost';
+import { builtIn, createApp, queue } from 'beanpost';
 import { bean, settings, stopWhenEmpty } from './common.js';
 
-const { store, most, bodySize = 0, propertySize = 0, persistent = true, fails = false, selector } = settings;
-const work = queue('work');
-const app = createApp({
-  provider: store === 'file' ? `file:${settings.folder}` : 'memory:',
-  logger: false,
-  producers: { timeout: '2s' }, // Shortens the wait for room, and changes no limit.
-});
+const { store, most, bodySize = 0, propertySize = 0, persistent = true, fails = false, selector, gathers } = settings;
+const work = queue('work', { unitOfWork: gathers });
+// Nothing consumes during the flood, so waiting for room would only take time. No limit is set.
+const provider = builtIn({ store: store === 'file' ? `file:${settings.folder}` : 'memory:', quota: { wait: 0 } });
+const app = createApp({ provider, logger: false });
 await app.start();
 
 /** Text that shares no memory with any other. */
@@ -20,21 +18,29 @@ async function sender() {
   while (started < most && !refusal) {
     const n = started++;
     const properties = propertySize ? { filler: text(propertySize, n) } : undefined;
-    await app.send(work, text(bodySize, n), { persistent, properties }).then(
+    const unitOfWork = gathers && { name: 'endless', sequence: n + 2 };
+    await app.send(work, text(bodySize, n), { persistent, properties, unitOfWork }).then(
       () => sent++,
       (error) => {
-        if (error.code === 'QUOTA_EXCEEDED') refusal = error.code;
+        refusal = error.code;
       },
     );
   }
 }
-await Promise.all(Array.from({ length: Math.min(500, Math.ceil(2e6 / (bodySize + propertySize))) }, sender));
+await Promise.all(Array.from({ length: Math.min(500, Math.ceil(1e6 / (bodySize + propertySize))) }, sender));
+
+// Takes the place of the latest part, so that there is room for the two that complete the unit.
+if (gathers) {
+  await app.admin.purge(work, { selector: `filler LIKE '${sent - 1} %'` });
+  await app.send(work, 'first', { unitOfWork: { name: 'endless', sequence: 1 } });
+  await app.send(work, 'last', { unitOfWork: { name: 'endless', sequence: sent + 1, last: true } });
+}
 
 let handled = 0;
 const redelivery = { attempts: 2, delay: 1 };
 await app.addBean(
-  bean('Drain', work, { concurrency: 100, redelivery, selector }, (_, ctx) => {
-    if (!ctx.message.redelivered) handled++;
+  bean('Drain', work, { concurrency: 20, redelivery, selector }, (body, ctx) => {
+    if (!ctx.message.redelivered) handled += gathers ? body.length - 1 : 1;
     if (fails) throw new Error(`${handled} ${text(900, handled)}`);
   }),
 );

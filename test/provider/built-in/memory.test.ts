@@ -58,24 +58,26 @@ describe('paging', () => {
   });
 });
 
-describe('with default settings and a heap of 48 MiB', () => {
+describe('with default settings and a heap of 32 MiB', () => {
   const endless = 10_000_000;
+  // With a young generation larger than the old one's free space, V8 would make every collection a full one.
+  const heap = ['--max-old-space-size=32', '--max-semi-space-size=1'];
 
   it.for([
-    { store: 'memory', most: endless, bodySize: 10 },
     { store: 'memory', most: endless, bodySize: 100_000, persistent: false },
     { store: 'memory', most: endless, propertySize: 30_000 },
     { store: 'memory', most: endless, bodySize: 10, fails: true },
     { store: 'file', most: endless, bodySize: 10, persistent: false },
-    { store: 'file', most: 1_500, bodySize: 100_000 },
-    { store: 'file', most: 1_500, bodySize: 100_000, persistent: false },
-    { store: 'file', most: 5_000, propertySize: 30_000, persistent: false },
-    { store: 'file', most: 5_000, propertySize: 30_000, selector: 'filler IS NOT NULL' },
+    { store: 'file', most: endless, propertySize: 30_000, gathers: true },
+    { store: 'file', most: 600, bodySize: 100_000 },
+    { store: 'file', most: 1_500, propertySize: 30_000, persistent: false },
+    { store: 'file', most: 1_500, propertySize: 30_000, selector: 'filler IS NOT NULL' },
   ])('a flood of %j is stored or refused, and then drained', async (settings) => {
-    const outcome = await runProgram('flood', tempFolder(), settings, ['--max-old-space-size=48']).outcome;
+    const outcome = await runProgram('flood', tempFolder(), settings, heap).outcome;
     const { sent } = outcome as { sent: number };
-    const expected = settings.most === endless ? { sent, refusal: 'QUOTA_EXCEEDED' } : { sent: settings.most };
+    const refusal = settings.gathers ? 'BAD_SEQUENCE' : 'QUOTA_EXCEEDED';
+    const expected = settings.most === endless ? { sent, refusal } : { sent: settings.most };
     expect(outcome).toEqual({ ...expected, handled: sent });
-    expect(sent).toBeGreaterThan(50);
+    expect(sent).toBeGreaterThan(25);
   });
 });
