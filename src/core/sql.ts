@@ -5,6 +5,9 @@ import { valueThat } from './options.js';
 
 /* PostgreSQL takes several statements in one round trip only without parameters, so values are written as literals. */
 
+/** Text that means the same between quotes under every setting, and has no placeholder. Most JSON is such text. */
+const PLAIN = /^[\w.,:"{}[\]/ +-]*$/;
+
 /** In base64, which no setting, encoding or client's placeholder syntax can read as anything but data. */
 export function bytesLiteral(payload: Payload): string {
   const bytes =
@@ -14,9 +17,14 @@ export function bytesLiteral(payload: Payload): string {
   return `decode('${bytes.toString('base64')}','base64')`;
 }
 
+/** For a place whose type is known to be `bytea`. Plain text spares the server a call. */
+export function bodyLiteral(payload: Payload): string {
+  return typeof payload === 'string' && PLAIN.test(payload) ? `'${payload}'` : bytesLiteral(payload);
+}
+
 export function textLiteral(text: string | undefined): string {
   if (text === undefined) return 'NULL';
-  return /^[\w.-]*$/.test(text) ? `'${text}'` : `convert_from(${bytesLiteral(text)},'UTF8')`;
+  return PLAIN.test(text) ? `'${text}'` : `convert_from(${bytesLiteral(text)},'UTF8')`;
 }
 
 /** The key of an advisory lock. */

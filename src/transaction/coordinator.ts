@@ -140,7 +140,7 @@ export class Coordinator {
       const brokers = await Promise.all(relays.map((relay) => relay.broker ?? relay.identify()));
       sends = parts.flatMap((part, index) => {
         part.provider.check?.(part.sends);
-        return part.sends.map((outgoing) => ({ ...toStoredSend(outgoing), broker: brokers[index] as string }));
+        return part.sends.map((outgoing) => toStoredSend(brokers[index] as string, outgoing));
       });
     } catch (error) {
       await branch.rollback().catch(() => {});

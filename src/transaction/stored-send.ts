@@ -13,18 +13,20 @@ export function inboxKey(source: string, { id, replayCount }: Envelope): string 
   return isMakeshiftId(id) ? undefined : hash('sha256', `${source}\0${id}\0${replayCount}`).slice(0, 32);
 }
 
-export function toStoredSend({ envelope: { payload, ...envelope }, ...outgoing }: Outgoing): StoredSend {
-  return { destination: outgoing.to.name, headers: JSON.stringify({ ...outgoing, envelope }), body: payload };
+export function toStoredSend(broker: string, outgoing: Outgoing): StoredSend & { readonly broker: string } {
+  const { to, envelope } = outgoing;
+  const headers = JSON.stringify({ ...outgoing, envelope: { ...envelope, payload: undefined } });
+  return { broker, destination: to.name, headers, body: envelope.payload };
 }
 
-const spec = z.looseObject({ kind: z.enum(['queue', 'topic']), name: headerText });
-const storedHeaders = z.looseObject({
+const spec = z.object({ kind: z.enum(['queue', 'topic']), name: headerText });
+const storedHeaders = z.object({
   to: spec,
   replyTo: spec.optional(),
   role: z.enum(['send', 'reply']),
   due: z.int().optional(),
   deduplicate: z.boolean(),
-  envelope: z.looseObject({
+  envelope: z.object({
     id: headerText,
     timestamp: z.int(),
     priority: z.int().min(0).max(9),
@@ -40,18 +42,24 @@ export function fromRow(
 ): Outgoing {
   let stored: Outgoing;
   try {
-    stored = storedHeaders.parse(JSON.parse(headers)) as unknown as Outgoing;
+    stored = JSON.parse(headers);
+    storedHeaders.parse(stored);
   } catch {
     throw new BeanpostError('INVALID_BODY', 'Its headers cannot be read.');
   }
-  const { to, replyTo, envelope, deduplicate } = stored;
+  const { to, role, replyTo, envelope, due, deduplicate, except, atMostOnce } = stored;
+  const { contentType, compression } = envelope;
   return {
-    ...stored,
+    role,
+    due,
+    except,
+    atMostOnce,
     to: settle(to),
     replyTo: replyTo && settle(replyTo),
-    envelope: createEnvelope(envelope.id, envelope.timestamp, { ...envelope, payload: body }, envelope),
+    envelope: createEnvelope(envelope.id, envelope.timestamp, { payload: body, contentType, compression }, envelope),
     deduplicate: true,
-    // Two transactions of one handler can give their sends the same id, and both have committed.
-    key: deduplicate ? undefined : `${envelope.id}\n${id}`,
+    // Two transactions of one handler can give their sends the same id, and both have committed. The row's number is
+    // in front so that the broker's index grows at its end.
+    key: deduplicate ? stored.key : `${id}\n${envelope.id}`,
   };
 }

@@ -1,5 +1,5 @@
 import type { EncodedBody } from '../../core/message.js';
-import { bytesLiteral, lockKey, textLiteral } from '../../core/sql.js';
+import { bodyLiteral, lockKey, textLiteral } from '../../core/sql.js';
 import type { Environment } from '../../provider/provider.js';
 import type { Outbox, OutboxBranch, OutboxCommit, OutboxResource, OutboxRow, Verdicts } from '../outbox.js';
 import { CHANNEL, CommitWatch } from './commit-watch.js';
@@ -81,13 +81,13 @@ export class PostgresOutbox implements Outbox, OutboxResource {
   sendsStatement(sends: OutboxCommit['sends']): string {
     const rows = sends.map(
       ({ broker, destination, headers, body }) =>
-        `(${[broker, destination, headers].map(textLiteral)},${bytesLiteral(body)})`,
+        `(${[broker, destination, headers].map(textLiteral)},${bodyLiteral(body)})`,
     );
     return `INSERT INTO ${this.outboxTable} (broker, destination, headers, body) VALUES ${rows}`;
   }
 
   replyStatement(key: string, { contentType, payload }: EncodedBody): string {
-    return `UPDATE ${this.inboxTable} SET reply_type = ${textLiteral(contentType)}, reply = ${bytesLiteral(payload)} WHERE key = '${key}'`;
+    return `UPDATE ${this.inboxTable} SET reply_type = ${textLiteral(contentType)}, reply = ${bodyLiteral(payload)} WHERE key = '${key}'`;
   }
 
   async lookUp(key: string): Promise<{ reply: EncodedBody | undefined } | undefined> {
