@@ -123,7 +123,9 @@ export class Committer {
     const commit = (decision?: Decision): Promise<void> =>
       settler.commitRun(deliveries, effects, present(replies), decision);
     try {
-      const broker = { provider, hasWork: true, commit, replies: this.byKey(job, replies) };
+      const isUnhurried =
+        replies.length === 0 && deliveries.every(({ envelope }) => envelope.unitOfOrder === undefined);
+      const broker = { provider, hasWork: true, isUnhurried, commit, replies: this.byKey(job, replies) };
       const relaying = await this.messaging.coordinator.commit(transaction, effects, broker);
       const confirming = relaying?.relayed.then(() =>
         Promise.all(deliveries.map((each, index) => settler.confirm(each, replies[index]))),

@@ -24,6 +24,8 @@ export interface BrokerSide {
   readonly provider: Provider;
   /** It has something to commit even if the transaction has sent and received nothing. */
   readonly hasWork: boolean;
+  /** No caller, and no later message, waits for the broker to follow the database. */
+  readonly isUnhurried?: boolean;
   commit(decision?: Decision): Promise<void>;
   /** For an outbox: what answers each inbox key. */
   readonly replies: ReadonlyMap<string, EncodedBody>;
@@ -125,7 +127,7 @@ export class Coordinator {
     resource: OutboxResource,
     branch: OutboxBranch,
     { parts, receipts }: Effects,
-    { replies }: BrokerSide,
+    { replies, isUnhurried }: BrokerSide,
   ): Promise<Relaying> {
     const office = this.officeOf(resource);
     const relays = parts.map(({ provider }) => office.relayTo(provider));
@@ -147,7 +149,8 @@ export class Coordinator {
       throw error;
     }
     if (resource.isBorrowed) office.watch();
-    const flush = (): Promise<unknown> => Promise.all(relays.map((relay) => relay.flush()));
+    const flush = (): Promise<unknown> =>
+      Promise.all(relays.map((relay) => (isUnhurried ? relay.flushUnhurried() : relay.flush())));
     try {
       await branch.commit({ sends, replies });
     } catch (error) {

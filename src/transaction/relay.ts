@@ -1,4 +1,5 @@
 import { hash } from 'node:crypto';
+import { setTimeout } from 'node:timers/promises';
 import { backoffDelay, RECOVERY_BACKOFF } from '../core/backoff.js';
 import { endsBy, type Timer } from '../core/clock.js';
 import { type DestinationSpec, isTemporaryName } from '../core/destination-spec.js';
@@ -28,6 +29,8 @@ export async function markOfBroker(provider: Provider, brokers: Brokers): Promis
 /** How long a commit waits for its sends to be relayed. They are safe in the outbox either way. */
 const FLUSH_PATIENCE = 5_000;
 const PASS_LIMIT = 1_000;
+/** Under load, commits gather for this long, since a pass costs nearly as much for one row as for a hundred. */
+const LINGER = 10;
 /** A destination that has no room for this long is left for later, so that it holds up no other. */
 const ROOM_PATIENCE = 1_000;
 const CONFIRM_LIMIT = 30_000;
@@ -44,6 +47,8 @@ export class Relay {
   private identifying: Promise<string> | undefined;
   private current: Promise<void> | undefined;
   private next: Promise<unknown> | undefined;
+  private lingering: Promise<unknown> | undefined;
+  private isPassing = false;
   private timer: Timer | undefined;
   private failures = 0;
   private readonly deferred = new Map<string, { readonly failures: number; readonly until: number }>();
@@ -76,7 +81,19 @@ export class Relay {
     return this.passSoon();
   }
 
+  /** As `flush`, for a caller that holds up nobody meanwhile. */
+  flushUnhurried(): Promise<unknown> {
+    if (!this.isPassing && !this.lingering) return this.flush();
+    // This paces writes, so it is real time whatever the app's clock.
+    this.lingering ??= detached(() => setTimeout(LINGER)).then(() => {
+      this.lingering = undefined;
+      return this.flush();
+    });
+    return this.lingering;
+  }
+
   async close(): Promise<void> {
+    await this.lingering;
     await this.next;
     this.closed = true;
     this.timer?.cancel();
@@ -100,6 +117,7 @@ export class Relay {
     const { clock, log } = this.environment;
     let hasMore = false;
     this.timer?.cancel();
+    this.isPassing = true;
     try {
       const end = clock.elapsed() + PASS_LIMIT;
       do hasMore = !this.closed && (await this.drainPage());
@@ -109,6 +127,7 @@ export class Relay {
       if (Number.isInteger(Math.log2(++this.failures)))
         log.warn({ error: describeError(error) }, 'the outbox could not be relayed; trying again');
     }
+    this.isPassing = false;
     if (this.closed) return;
     const waits = [...this.deferred.values()].map(({ until }) => until - clock.elapsed());
     const wait =
