@@ -23,8 +23,8 @@ export interface Settling {
 type Replies = readonly (Outgoing | undefined)[];
 
 const NO_REPLIES: readonly Outgoing[] = [];
-/** Between looks at an inbox that cannot be reached. */
-const INBOX_RETRY = 1_000;
+/** Before a message goes back uncharged, for a fault that will not have passed at once. */
+const SETBACK_PAUSE = 1_000;
 
 /** Begins the resources of one bean's runs, and turns the end of each run into commits. No promise here rejects but `enlist`. */
 export class Committer {
@@ -81,7 +81,7 @@ export class Committer {
       mark = await this.messaging.coordinator.lookUp(inbox, key);
     } catch (error) {
       this.log.warn({ messageId: envelope.id, error: describeError(error) }, 'could not read the inbox; trying again');
-      await settler.pause(INBOX_RETRY);
+      await settler.pause(SETBACK_PAUSE);
       return settler.release(delivery);
     }
     if (!mark) return otherwise();
@@ -162,7 +162,11 @@ export class Committer {
     // Of several messages, any one may be the one that was lost.
     const isLost = others.length + receipts.length === 0 && this.settler.isLost(delivery, error);
     const isInDoubt = others.length === 0 && this.inbox !== undefined && hasCode(error, 'OUTCOME_UNKNOWN');
-    if (!isLost) await (isInDoubt ? this.settler.retryInDoubt(delivery, error) : this.fail(job, 'error', error));
+    if (this.enlists && hasCode(error, 'STORE_FULL')) {
+      // A decision cannot wait for room, since its branches hold locks. Charging for it would park a whole backlog.
+      await this.settler.pause(SETBACK_PAUSE);
+      await Promise.all(job.deliveries.map((each) => this.settler.requeue(each)));
+    } else if (!isLost) await (isInDoubt ? this.settler.retryInDoubt(delivery, error) : this.fail(job, 'error', error));
     await finishing;
   }
 

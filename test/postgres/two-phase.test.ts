@@ -1,4 +1,11 @@
-import { type AppOptions, type Branch, currentTransaction, queue, type TwoPhaseResource } from 'beanpost';
+import {
+  type AppOptions,
+  BeanpostError,
+  type Branch,
+  currentTransaction,
+  queue,
+  type TwoPhaseResource,
+} from 'beanpost';
 import { postgres } from 'beanpost/postgres';
 import { describe, expect, it } from 'vitest';
 import { beanOn, fail, range, rejectionOf } from '../container/support.js';
@@ -119,7 +126,9 @@ describe.runIf(sharedPostgres)('two-phase commit with PostgreSQL', () => {
     intercept(pool, async (text, run) => (text.startsWith('COMMIT PREPARED') ? fail() : run()));
     const [ours, theirs] = await Promise.all([fileProvider.setUp(), fileProvider.setUp()]);
     for (const [name, open] of Object.entries({ ours, theirs })) {
-      const app = await startApp({ provider: open() });
+      const provider = open();
+      const app = await startApp({ provider, resources });
+      Object.assign(provider.decisions as object, { list: fail }); // So that this run cannot recover.
       await app.transaction({ resources }, ({ send }) => Promise.all([add(name), send(done, name)]));
       await app.stop();
     }
@@ -206,6 +215,17 @@ describe("a two-phase resource of the user's own", () => {
     await messagesIn(app, 'jobs.errors', 1);
     await drained(app, jobs);
     expect([a.lines, a.prepared.size]).toEqual([[], 0]);
+  });
+
+  it('is rolled back, with no attempt charged, while the disk has no room for the decision', async () => {
+    const { resource, write, lines, prepared } = notebook('a');
+    let runs = 0;
+    const provider = aroundCommit((await fileProvider.setUp())(), async (run, ...commit) =>
+      commit[3] && runs === 1 ? fail(new BeanpostError('STORE_FULL', 'full')) : run(),
+    );
+    const worker = beanOn(jobs, { resources: [resource], redelivery: { attempts: 1 } }, () => write(`run ${++runs}`));
+    await (await startDurable({ provider, beans: [worker] })).send(jobs, 1);
+    await eventually(() => expect([lines, prepared.size]).toEqual([['run 2'], 0]));
   });
 
   it('keeps its decision through a run that does not have it', async () => {
