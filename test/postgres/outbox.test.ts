@@ -110,12 +110,12 @@ describe.runIf(sharedPostgres).each([fileProvider, ...rabbitMqProviders])('an in
       replyTo: jobs,
       properties: { text: `é'`, yes: true, ratio: 0.5 },
     };
-    const bodies = [text, Buffer.from([0, 255, 39]), { list: [null, text] }, ''];
+    const bodies = [text, Buffer.from([0, 255, 39]), { list: [null, text] }, { plain: ['a/b -1.5'] }, ''];
     const ids = await app.transaction({ resources }, ({ send }) => {
       send(dated, { at: new Date(5), text }, { timeToLive: '1h' });
       return Promise.all(bodies.map((body) => send(ranked, body, options)));
     });
-    const messages = await messagesIn(app, ranked, 4);
+    const messages = await messagesIn(app, ranked, bodies.length);
     expect(messages).toMatchObject(bodies.map((body, n) => ({ ...options, replyTo: 'jobs', id: ids[n], body })));
     const [message] = await messagesIn(app, dated, 1);
     expect(message).toMatchObject({ body: { at: new Date(5), text }, expiration: expect.any(Number) });
@@ -279,6 +279,15 @@ describe.runIf(sharedPostgres)('a bean with an outbox', () => {
       await drained(app, jobs);
     }
     expect((await items()).toSorted()).toEqual([...'abcd']);
+  });
+
+  it('rolls back, and frees its connection, if its sends are too large for one statement', async () => {
+    const { pool, resources, add, items } = await shop();
+    const app = await startApp();
+    const body = Buffer.alloc(16 * 1024 * 1024);
+    const work = () => Promise.all([add(1), ...range(19).map(() => app.send(done, body))]);
+    await expect(app.transaction({ resources }, work)).rejects.toMatchObject({ code: 'MESSAGE_TOO_LARGE' });
+    expect([await items(), pool.idleCount]).toEqual([[], pool.totalCount]);
   });
 
   it('rolls the work back if the provider would refuse a send', async () => {

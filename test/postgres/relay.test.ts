@@ -7,7 +7,7 @@ import { recordLogs } from '../support/logs.js';
 import { sharedPostgres } from '../support/postgres.js';
 import { fileProvider, rabbitMqProviders } from '../support/providers.js';
 import { eventually, gate } from '../support/wait.js';
-import { aroundCommit, bodiesOf, done, jobs, poolOn, type Shop, shop } from './support.js';
+import { aroundCommit, bodiesOf, done, jobs, poolOn, type Shop, shop, statementsOn } from './support.js';
 
 /** Commits sends through an app that cannot relay them, and resolves to their ids. */
 async function strand({ resources }: Shop, provider: Provider, bodies: unknown[]) {
@@ -98,6 +98,16 @@ describe.runIf(sharedPostgres)('the relay', () => {
     expect(lines).toMatchObject([{ msg: 'an outbox row cannot be sent; it was set aside', row: '1' }]);
     await store.sql('UPDATE beanpost.beanpost_outbox SET headers = substr(headers, 2), error = NULL');
     expect(bodiesOf(await messagesIn(app, done, 1))).toEqual([1]);
+  });
+
+  it('serves many commits of a busy bean with one pass', async () => {
+    const { pool, resources } = await shop();
+    const statements = statementsOn(pool);
+    const worker = beanOn(jobs, { resources, concurrency: 8 }, (body, { send }) => send(done, body));
+    const app = await startApp({ beans: [worker], destinations: [done] });
+    await app.transaction(({ send }) => range(200).forEach((n) => void send(jobs, n)));
+    await messagesIn(app, done, 200);
+    expect(statements.filter((text) => text.includes('pg_advisory')).length).toBeLessThan(100);
   });
 
   it('relays bodies that together exceed a page', async () => {

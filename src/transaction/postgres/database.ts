@@ -1,4 +1,5 @@
 import pg, { type Client, type Pool, type QueryResult } from 'pg';
+import { endsBy, systemClock } from '../../core/clock.js';
 import { detached } from '../../core/detached.js';
 import { BeanpostError } from '../../core/errors.js';
 import { describeError } from '../../core/failure.js';
@@ -69,8 +70,19 @@ export class Database {
     ].join(';');
   }
 
+  /** For work that no transaction's timeout covers. A pool has no deadline unless the user has set one. */
+  async leaseInTime(): Promise<Lease> {
+    const leasing = this.lease();
+    if (await endsBy(systemClock, systemClock.elapsed() + STATEMENT_LIMIT, leasing)) return leasing;
+    leasing.then((late) => late.release(false), ignore);
+    throw new BeanpostError(
+      'RESOURCE_FAILED',
+      'The pool gave no connection in a minute. Check that PostgreSQL answers, or raise the pool\'s "max".',
+    );
+  }
+
   async query(text: string): Promise<QueryResult> {
-    const lease = await this.lease();
+    const lease = await this.leaseInTime();
     return lease.finish(text);
   }
 

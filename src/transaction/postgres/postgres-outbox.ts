@@ -1,4 +1,5 @@
-import type { EncodedBody } from '../../core/message.js';
+import { BeanpostError } from '../../core/errors.js';
+import { type EncodedBody, payloadSize } from '../../core/message.js';
 import { bodyLiteral, lockKey, textLiteral } from '../../core/sql.js';
 import type { Environment } from '../../provider/provider.js';
 import type { Outbox, OutboxBranch, OutboxCommit, OutboxResource, OutboxRow, Verdicts } from '../outbox.js';
@@ -9,6 +10,8 @@ import { Work } from './work.js';
 
 const PAGE_ROWS = 1_000;
 const PAGE_BYTES = 16 * 1024 * 1024;
+/** In base64, this much still fits the longest string that Node can make. */
+const STATEMENT_BYTES = 300 * 1024 * 1024;
 const SWEEP_ROWS = 10_000;
 /** A relay that hangs for this long loses its lock to the next. */
 const RELAY_LIMIT = 50_000;
@@ -21,10 +24,15 @@ class OutboxWork extends Work implements OutboxBranch {
     super(lease);
   }
 
-  commit({ sends, replies }: OutboxCommit): Promise<void> {
-    const { tables } = this;
-    const answers = [...replies].map(([key, reply]) => tables.replyStatement(key, reply));
-    return this.lease.commit(sends.length > 0 ? [...answers, tables.sendsStatement(sends)] : answers);
+  async commit({ sends, replies }: OutboxCommit): Promise<void> {
+    const { tables, lease } = this;
+    try {
+      const answers = [...replies].map(([key, reply]) => tables.replyStatement(key, reply));
+      await lease.commit(sends.length > 0 ? [...answers, tables.sendsStatement(sends)] : answers);
+    } catch (error) {
+      await lease.rollback();
+      throw error;
+    }
   }
 
   rollback(): Promise<void> {
@@ -79,6 +87,10 @@ export class PostgresOutbox implements Outbox, OutboxResource {
   }
 
   sendsStatement(sends: OutboxCommit['sends']): string {
+    if (sends.reduce((sum, { headers, body }) => sum + headers.length + payloadSize(body), 0) > STATEMENT_BYTES) {
+      const message = `A transaction may put ${STATEMENT_BYTES} bytes in the outbox. Split the work into several.`;
+      throw new BeanpostError('MESSAGE_TOO_LARGE', message);
+    }
     const rows = sends.map(
       ({ broker, destination, headers, body }) =>
         `(${[broker, destination, headers].map(textLiteral)},${bodyLiteral(body)})`,
@@ -112,12 +124,12 @@ export class PostgresOutbox implements Outbox, OutboxResource {
     const table = this.outboxTable;
     const ours = `broker = ${textLiteral(broker)}`;
     const wanted = skip.length > 0 ? `AND destination NOT IN (${skip.map(textLiteral)})` : '';
-    const lease = await this.database.lease();
+    const lease = await this.database.leaseInTime();
     // The rows are read by a statement after the lock's, so that they include what the last holder has left.
     const { rows } = await lease.run(`
       BEGIN ISOLATION LEVEL READ COMMITTED; SET LOCAL idle_in_transaction_session_timeout = ${RELAY_LIMIT};
       SELECT pg_advisory_xact_lock(${lockKey(`relay ${table} ${broker}`)});
-      SELECT id::text AS row, destination, headers, encode(body, 'hex') AS body, total::text FROM (
+      SELECT id::text AS row, destination, headers, encode(body, 'base64') AS body, total::text FROM (
         SELECT *, sum(octet_length(body)) OVER (ORDER BY id) AS total FROM (
           SELECT * FROM ${table} WHERE ${ours} AND error IS NULL ${wanted} ORDER BY id LIMIT ${PAGE_ROWS}) AS first) AS page
       WHERE total - octet_length(body) < ${PAGE_BYTES} ORDER BY id`);
@@ -126,7 +138,7 @@ export class PostgresOutbox implements Outbox, OutboxResource {
         id: row,
         destination,
         headers,
-        body: Buffer.from(body, 'hex'),
+        body: Buffer.from(body, 'base64'),
       }));
       const { sent, refused } = page.length > 0 ? await send(page) : { sent: [], refused: [] };
       const marks = refused.map(
