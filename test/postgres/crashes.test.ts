@@ -12,6 +12,7 @@ import { eventually } from '../support/wait.js';
 import { done, poolOn, preparedIn, shop } from './support.js';
 
 const PROGRAMS = '../../postgres/programs';
+const SLOW = { timeout: 180_000 };
 const OUTBOX_CALLS = ['COMMIT', 'read the outbox', 'relay', 'clear the outbox', 'acknowledge'];
 const TWO_PHASE_CALLS = ['PREPARE', 'PREPARE', 'decide', 'COMMIT PREPARED', 'COMMIT PREPARED'];
 
@@ -25,7 +26,7 @@ const setUps = [
 ];
 
 describe.runIf(sharedPostgres).each(setUps)('a bank on $name', ({ broker, databases, calls }) => {
-  async function openBank(port?: number) {
+  async function openBank(port?: number, store?: string) {
     const urls = await Promise.all(range(databases).map(() => freshDatabase(port)));
     const everywhere = async (sql: string) => (await Promise.all(urls.map((url) => runSql(url, sql)))).flat();
     // Nothing here is unique, so a transfer that was applied twice would show.
@@ -43,7 +44,7 @@ describe.runIf(sharedPostgres).each(setUps)('a bank on $name', ({ broker, databa
         (sum, row) => sum + row.balance,
         0,
       );
-    const run = (dieAt?: number) => runProgram(`${PROGRAMS}/bank`, folder, { urls, amqp, dieAt });
+    const run = (dieAt?: number) => runProgram(`${PROGRAMS}/bank`, folder, { urls, amqp, store, dieAt });
 
     /** Lets a program that has sent its last transfer finish, and checks the books. */
     async function audit(program: ReturnType<typeof run>) {
@@ -61,7 +62,7 @@ describe.runIf(sharedPostgres).each(setUps)('a bank on $name', ({ broker, databa
     return { folder, run, audit, transfersOf };
   }
 
-  it('applies each transfer once, though it is killed at every step of the commit', { timeout: 180_000 }, async () => {
+  it('applies each transfer once, though it is killed at every step of the commit', SLOW, async () => {
     const { folder, run, audit } = await openBank();
     // Each run recovers from the last, and takes a new transfer one step further, until there is no step left.
     let step = 1;
@@ -72,11 +73,9 @@ describe.runIf(sharedPostgres).each(setUps)('a bank on $name', ({ broker, databa
     await audit(program);
   });
 
-  it('applies each transfer once, though PostgreSQL crashes and restarts under load', {
-    timeout: 180_000,
-  }, async () => {
+  async function restartUnderLoad(holdsBroker: boolean) {
     const server = await ownPostgres();
-    const { run, audit, transfersOf } = await openBank(server.port);
+    const { run, audit, transfersOf } = await openBank(server.port, holdsBroker ? server.url() : undefined);
     const program = run();
     const progress = async () => {
       const goal = (await transfersOf('payee')).length + 60;
@@ -90,7 +89,11 @@ describe.runIf(sharedPostgres).each(setUps)('a bank on $name', ({ broker, databa
     await progress();
     program.child.send('enough');
     await audit(program);
-  });
+  }
+
+  it('applies each transfer once, though PostgreSQL restarts under load', SLOW, () => restartUnderLoad(false));
+
+  if (!broker) it("does so too when that server holds the broker's store", SLOW, () => restartUnderLoad(true));
 });
 
 describe.runIf(sharedPostgres).each(withOutbox)('a relay on $name', ({ broker }) => {
