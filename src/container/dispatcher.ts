@@ -25,6 +25,8 @@ const MAX_SETTLING = 4096;
 const MAX_SETTLING_BYTES = 64 * 1024 * 1024;
 /** Each handler that never returns holds its instance and message. Past this many, the bean waits for them. */
 const MAX_STUCK = 10_000;
+/** In place of the body of a message that is not to run. */
+const SETTLED = Symbol('settled');
 
 export interface DispatcherParts {
   readonly messaging: Messaging;
@@ -242,25 +244,30 @@ export class Dispatcher {
 
   /** Messages that have expired or are invalid are settled here, and the rest run. */
   private handle(given: Job): void {
-    const bodies: unknown[] = [];
-    const deliveries = given.deliveries.filter((delivery) => {
-      try {
-        if (!this.hasExpired(delivery)) return bodies.push(this.bean.destination.body.decode(delivery.envelope));
-        const expire = (): Promise<void> => this.settler.expire(delivery);
-        this.track(delivery.deliveryCount > 1 ? this.committer.unlessHandled(delivery, expire) : expire(), 0);
-      } catch (error) {
-        this.track(this.settler.fail(delivery, 'invalid', error), 0);
-      }
-      return false;
-    });
-    if (deliveries.length === 0) {
+    let job = given;
+    let bodies = given.deliveries.map(this.decodeOrSettle, this);
+    if (bodies.includes(SETTLED)) {
+      job = { ...given, deliveries: given.deliveries.filter((_, index) => bodies[index] !== SETTLED) };
+      bodies = bodies.filter((body) => body !== SETTLED);
+    }
+    if (bodies.length === 0) {
       this.runEnded(Promise.resolve(), 0);
       return;
     }
-    const job = deliveries.length === given.deliveries.length ? given : { ...given, deliveries };
     const instance = this.pool.takeIdle();
     if (instance) this.run(job, bodies, instance);
     else this.runOnNewInstance(job, bodies);
+  }
+
+  private decodeOrSettle(delivery: Delivery): unknown {
+    try {
+      if (!this.hasExpired(delivery)) return this.bean.destination.body.decode(delivery.envelope);
+      const expire = (): Promise<void> => this.settler.expire(delivery);
+      this.track(delivery.deliveryCount > 1 ? this.committer.unlessHandled(delivery, expire) : expire(), 0);
+    } catch (error) {
+      this.track(this.settler.fail(delivery, 'invalid', error), 0);
+    }
+    return SETTLED;
   }
 
   private run(job: Job, bodies: readonly unknown[], instance: Instance): void {
