@@ -11,11 +11,12 @@ import type { Batch, Row, Written } from './store.js';
 import { Topic } from './topic.js';
 
 const ROW_OVERHEAD = 128;
+const NONE: never[] = [];
 
 interface Arrival {
   readonly target: Target;
   readonly outgoing: Outgoing;
-  readonly copies: Copy[];
+  copies: Copy[];
   /** Its place in the batch's `putOnce`. */
   onceIndex: number;
 }
@@ -41,8 +42,8 @@ export function repeatKey({ to, key, envelope }: Outgoing, run: string): string 
 export class Commit implements Change {
   private added = 0;
   private removed = 0;
-  private readonly arrivals: Arrival[] = [];
-  private readonly departures: Departure[] = [];
+  private arrivals: Arrival[] = NONE;
+  private departures: Departure[] = NONE;
   /** The loads that its sends may not fit, or may be slowed by. */
   private tight: Set<Load> | undefined;
 
@@ -60,8 +61,8 @@ export class Commit implements Change {
   }
 
   send(outgoing: Outgoing, target: Target): void {
-    const arrival: Arrival = { target, outgoing, copies: [], onceIndex: -1 };
-    this.arrivals.push(arrival);
+    const arrival: Arrival = { target, outgoing, copies: NONE, onceIndex: -1 };
+    this.arrivals = append(this.arrivals, arrival);
     if (target instanceof Topic) for (const queue of target.recipientsOf(outgoing)) this.copy(arrival, queue);
     else this.copy(arrival, target);
   }
@@ -81,7 +82,8 @@ export class Commit implements Change {
       if (checkout.entry.stored) this.removed += checkout.entry.size + ROW_OVERHEAD;
       checkout.queue.lanes.anticipateRemoval(checkout.entry);
     }
-    this.departures.push({ checkout, row, rewrite: settlement.kind === 'retry' || checkout.recorded });
+    const rewrite = settlement.kind === 'retry' || checkout.recorded;
+    this.departures = append(this.departures, { checkout, row, rewrite });
   }
 
   obstacle(ticket: number): Obstacle | undefined {
@@ -151,9 +153,10 @@ export class Commit implements Change {
     for (const { checkout } of this.departures) checkout.state = 'open';
   }
 
-  private copy({ outgoing, copies }: Arrival, queue: Queue): void {
+  private copy(arrival: Arrival, queue: Queue): void {
+    const { outgoing } = arrival;
     const copy = queue.expect(outgoing, this.nextSeq());
-    copies.push(copy);
+    arrival.copies = append(arrival.copies, copy);
     if (copy.entry.stored || outgoing.deduplicate) this.added += copy.entry.size + ROW_OVERHEAD;
     if (!respectsQuota(outgoing)) return;
     if (queue.load.isTight) this.noteTight(queue.load);
@@ -184,6 +187,13 @@ export class Commit implements Change {
     for (const { queue, entry } of messages) if (load === this.brokerLoad || load === queue.load) tally.add(entry);
     return tally;
   }
+}
+
+/** Most lists here hold one item, and a push to an empty array makes room for 17. */
+function append<T>(list: T[], item: T): T[] {
+  if (list.length === 0) return [item];
+  list.push(item);
+  return list;
 }
 
 function respectsQuota({ role }: Outgoing): boolean {
