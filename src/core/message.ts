@@ -73,29 +73,57 @@ export interface EncodedBody {
   readonly compression?: Compression | undefined;
 }
 
+/**
+ * A class, since V8 starts to put a literal's objects in the old generation once a burst of them has outlived a
+ * collection. There they would keep their bodies alive, and a drain would take twice the memory.
+ */
+class MadeEnvelope implements Envelope {
+  declare readonly id: Envelope['id'];
+  declare readonly payload: Envelope['payload'];
+  declare readonly contentType: Envelope['contentType'];
+  declare readonly compression: Envelope['compression'];
+  declare readonly timestamp: Envelope['timestamp'];
+  declare readonly properties: Envelope['properties'];
+  declare readonly type: Envelope['type'];
+  declare readonly correlationId: Envelope['correlationId'];
+  declare readonly replyTo: Envelope['replyTo'];
+  declare readonly priority: Envelope['priority'];
+  declare readonly expiration: Envelope['expiration'];
+  declare readonly persistent: Envelope['persistent'];
+  declare readonly unitOfOrder: Envelope['unitOfOrder'];
+  declare readonly unitOfWork: Envelope['unitOfWork'];
+  declare readonly replayCount: Envelope['replayCount'];
+  declare readonly firstError: Envelope['firstError'];
+  declare readonly failure: Envelope['failure'];
+  declare readonly via: Envelope['via'];
+  declare readonly replyPath: Envelope['replyPath'];
+
+  constructor(id: string, timestamp: number, body: EncodedBody, headers: Partial<Envelope>) {
+    this.id = id;
+    this.payload = body.payload;
+    this.contentType = body.contentType;
+    this.compression = body.compression;
+    this.timestamp = timestamp;
+    this.properties = headers.properties;
+    this.type = headers.type;
+    this.correlationId = headers.correlationId;
+    this.replyTo = headers.replyTo;
+    this.priority = headers.priority ?? DEFAULT_PRIORITY;
+    this.expiration = headers.expiration;
+    this.persistent = headers.persistent ?? true;
+    this.unitOfOrder = headers.unitOfOrder;
+    this.unitOfWork = headers.unitOfWork;
+    this.replayCount = headers.replayCount ?? 0;
+    this.firstError = headers.firstError;
+    this.failure = headers.failure;
+    this.via = headers.via;
+    this.replyPath = headers.replyPath;
+  }
+}
+
 /** The one place where envelopes are made, so that they all have one shape. */
 export function createEnvelope(id: string, timestamp: number, body: EncodedBody, headers: Partial<Envelope>): Envelope {
-  return {
-    id,
-    payload: body.payload,
-    contentType: body.contentType,
-    compression: body.compression,
-    timestamp,
-    properties: headers.properties,
-    type: headers.type,
-    correlationId: headers.correlationId,
-    replyTo: headers.replyTo,
-    priority: headers.priority ?? DEFAULT_PRIORITY,
-    expiration: headers.expiration,
-    persistent: headers.persistent ?? true,
-    unitOfOrder: headers.unitOfOrder,
-    unitOfWork: headers.unitOfWork,
-    replayCount: headers.replayCount ?? 0,
-    firstError: headers.firstError,
-    failure: headers.failure,
-    via: headers.via,
-    replyPath: headers.replyPath,
-  };
+  return new MadeEnvelope(id, timestamp, body, headers);
 }
 
 export function payloadSize(payload: Payload): number {

@@ -4,7 +4,7 @@ import { readdirSync, statSync } from 'node:fs';
 import { join } from 'node:path';
 import { setTimeout } from 'node:timers/promises';
 import { type DestinationOptions, queue, type SendOptions } from '../../dist/index.js';
-import { addBean, fill, inParallel, Tally, timed, withApp } from './features-rig.js';
+import { addBean, inParallel, Tally, timed, withApp } from './features-rig.js';
 import { CONCURRENCY, Order, order } from './subject.js';
 
 const [name, folder = '', given] = process.argv.slice(2);
@@ -37,7 +37,7 @@ const steps = {
   fill: () =>
     withApp(folder, async (app) => {
       const note = 'n'.repeat(830);
-      await fill(count, (id) => app.send(work, { ...order(id), note }));
+      await inParallel(CONCURRENCY, count, (id) => app.send(work, { ...order(id), note }));
       assert.equal((await app.admin.stats(work)).current, count);
       return {};
     }),

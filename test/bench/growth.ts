@@ -12,6 +12,13 @@ async function step<Name extends keyof Steps>(name: Name, folder: string, count:
   return JSON.parse(stdout) as Awaited<ReturnType<Steps[Name]>> & { peak: number };
 }
 
+/** The megabytes that compiling TypeScript adds to a step's process, and to no built app. */
+async function loaderMemory() {
+  const resident = async (...flags: string[]) =>
+    Number((await promisify(execFile)(process.execPath, [...flags, '-p', 'process.memoryUsage.rss()'])).stdout);
+  return ((await resident('--import', 'tsx')) - (await resident())) / 1e6;
+}
+
 const alone = <Name extends keyof Steps>(name: Name, count: number) => inFolder((folder) => step(name, folder, count));
 const times = (ratio: number) => `${ratio.toFixed(2)}x`;
 
@@ -35,7 +42,9 @@ const cases: Record<string, (name: string) => Promise<void>> = {
   async 'A backlog of 1 million messages of 1 KB'(name) {
     const [small, large] = [await backlog(100_000), await backlog(1_000_000)];
     const [rate, restart] = [large.rate / small.rate, large.restart / small.restart];
-    row(`${name}: memory`, `${whole(large.peak)} MB resident at most`, 'under 300 MB', large.peak < 300);
+    const loader = await loaderMemory();
+    const memory = `${whole(large.peak - loader)} MB resident at most, beside ${whole(loader)} MB for tsx`;
+    row(`${name}: memory`, memory, 'under 300 MB', large.peak - loader < 300);
     row(`${name}: drain`, `${whole(large.rate)}/s, ${times(rate)} the rate of 100,000`, '0.8x', rate >= 0.8);
     row(`${name}: restart`, `${large.restart.toFixed(2)} s, ${times(restart)} that of 100,000`, '10x', restart <= 10);
   },

@@ -64,9 +64,18 @@ function otherHeaders({ envelope, held }: Row): string | null {
   });
 }
 
-export function toRows(cells: Cells): Rows {
-  const rows = new Map<number, Row>();
-  for (let at = 0; at < cells.length; at += READ_WIDTH) {
+/** A class for the same reason as an envelope is. */
+class ReadRow implements Row {
+  readonly seq: number;
+  readonly queue: string;
+  readonly envelope: Envelope;
+  readonly due: number | undefined;
+  readonly attempts: number;
+  readonly deliveries: number;
+  readonly claimed: boolean;
+  readonly held: HeldPart | undefined;
+
+  constructor(cells: Cells, at: number) {
     const json = cells[at + 10] as string | null;
     const headers: { -readonly [K in keyof Envelope]?: Envelope[K] } & { held?: HeldPart } = json
       ? JSON.parse(json)
@@ -79,17 +88,20 @@ export function toRows(cells: Cells): Rows {
       contentType: headers.contentType,
       compression: headers.compression,
     };
-    rows.set(cells[at] as number, {
-      seq: cells[at] as number,
-      queue: cells[at + 1] as string,
-      envelope: createEnvelope(cells[at + 8] as string, cells[at + 9] as number, body, headers),
-      due: (cells[at + 3] as number | null) ?? undefined,
-      attempts: cells[at + 6] as number,
-      deliveries: cells[at + 7] as number,
-      claimed: cells[at + 12] === 1,
-      held: headers.held,
-    });
+    this.seq = cells[at] as number;
+    this.queue = cells[at + 1] as string;
+    this.envelope = createEnvelope(cells[at + 8] as string, cells[at + 9] as number, body, headers);
+    this.due = (cells[at + 3] as number | null) ?? undefined;
+    this.attempts = cells[at + 6] as number;
+    this.deliveries = cells[at + 7] as number;
+    this.claimed = cells[at + 12] === 1;
+    this.held = headers.held;
   }
+}
+
+export function toRows(cells: Cells): Rows {
+  const rows = new Map<number, Row>();
+  for (let at = 0; at < cells.length; at += READ_WIDTH) rows.set(cells[at] as number, new ReadRow(cells, at));
   return rows;
 }
 
