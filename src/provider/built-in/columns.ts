@@ -64,7 +64,7 @@ function otherHeaders({ envelope, held }: Row): string | null {
   });
 }
 
-/** A class for the same reason as an envelope is. */
+/** This and `ReadSummary` are classes for the same reason as an envelope is. */
 class ReadRow implements Row {
   readonly seq: number;
   readonly queue: string;
@@ -105,20 +105,32 @@ export function toRows(cells: Cells): Rows {
   return rows;
 }
 
+class ReadSummary implements RowSummary {
+  readonly seq: RowSummary['seq'];
+  readonly queue: RowSummary['queue'];
+  readonly priority: RowSummary['priority'];
+  readonly size: RowSummary['size'];
+  readonly due: RowSummary['due'];
+  readonly expiration: RowSummary['expiration'];
+  readonly unit: RowSummary['unit'];
+  readonly claimed: RowSummary['claimed'];
+  readonly held: RowSummary['held'];
+
+  constructor(cells: Cells, at: number) {
+    this.seq = cells[at] as number;
+    this.queue = cells[at + 1] as string;
+    this.priority = cells[at + 2] as number;
+    this.size = cells[at + 7] as number;
+    this.due = (cells[at + 3] as number | null) ?? undefined;
+    this.expiration = (cells[at + 4] as number | null) ?? undefined;
+    this.unit = (cells[at + 5] as string | null) ?? undefined;
+    this.claimed = cells[at + 6] === 1;
+    this.held = cells[at + 8] === null ? undefined : JSON.parse(cells[at + 8] as string);
+  }
+}
+
 export function toSummaries(cells: Cells): RowSummary[] {
   const summaries: RowSummary[] = [];
-  for (let at = 0; at < cells.length; at += SUMMARY_WIDTH) {
-    summaries.push({
-      seq: cells[at] as number,
-      queue: cells[at + 1] as string,
-      priority: cells[at + 2] as number,
-      size: cells[at + 7] as number,
-      due: (cells[at + 3] as number | null) ?? undefined,
-      expiration: (cells[at + 4] as number | null) ?? undefined,
-      unit: (cells[at + 5] as string | null) ?? undefined,
-      claimed: cells[at + 6] === 1,
-      held: cells[at + 8] === null ? undefined : JSON.parse(cells[at + 8] as string),
-    });
-  }
+  for (let at = 0; at < cells.length; at += SUMMARY_WIDTH) summaries.push(new ReadSummary(cells, at));
   return summaries;
 }

@@ -42,7 +42,10 @@ const STORED = 0b1_0000;
 const INTERRUPTED = 0b10_0000;
 const PART = 0b100_0000;
 const FAILED = 0b1000_0000;
-const WEIGHT_SHIFT = 8;
+const IN_WINDOW = 0b1_0000_0000;
+const WEIGHT_SHIFT = 9;
+/** Keeps `bits` a small integer. */
+const MOST_UNITS = 2 ** 22 - 1;
 const WEIGHT_UNIT = 64;
 
 /** A message in the index. A large backlog is mostly these, so every field must earn its 8 bytes. */
@@ -60,7 +63,7 @@ export class Entry {
     this.seq = summary.seq;
     this.size = summary.size;
     this.bits = (summary.priority & PRIORITY_BITS) | (stored ? STORED : 0) | (summary.held ? PART : 0);
-    this.bits |= Math.ceil(weight / WEIGHT_UNIT) << WEIGHT_SHIFT;
+    this.gain(weight);
   }
 
   /** Roughly the memory that it takes. */
@@ -78,7 +81,8 @@ export class Entry {
   }
 
   noteFailure(weight: number): void {
-    this.bits = (this.bits | FAILED) + (Math.ceil(weight / WEIGHT_UNIT) << WEIGHT_SHIFT);
+    this.bits |= FAILED;
+    this.gain(weight);
   }
 
   get priority(): number {
@@ -95,6 +99,18 @@ export class Entry {
 
   set interrupted(value: boolean) {
     this.bits = value ? this.bits | INTERRUPTED : this.bits & ~INTERRUPTED;
+  }
+
+  get isInWindow(): boolean {
+    return (this.bits & IN_WINDOW) !== 0;
+  }
+
+  set isInWindow(value: boolean) {
+    this.bits = value ? this.bits | IN_WINDOW : this.bits & ~IN_WINDOW;
+  }
+
+  private gain(weight: number): void {
+    this.bits += Math.min(Math.ceil(weight / WEIGHT_UNIT), MOST_UNITS - (this.bits >>> WEIGHT_SHIFT)) << WEIGHT_SHIFT;
   }
 }
 

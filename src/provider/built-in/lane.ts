@@ -50,7 +50,7 @@ export class Lane {
   }
 
   add(entry: Entry): void {
-    (this.window.holds(entry) ? this.near : this.far).add(entry);
+    (entry.isInWindow ? this.near : this.far).add(entry);
     this.wakeSoon();
   }
 

@@ -58,7 +58,7 @@ export class Lanes {
       this.selective.delete(lane.selector.text);
       this.selectors.delete(lane.selector, lane);
     } else this.everyMessage = undefined;
-    this.window.evict(this.drop(lane).filter((entry) => this.window.holds(entry)));
+    this.window.evict(this.drop(lane).filter((entry) => entry.isInWindow));
     if (this.consumers > 0) return;
     this.window.evict();
     if (this.order.valuesOf) for (const entry of this.ledger.after(0)) entry.traits = undefined;

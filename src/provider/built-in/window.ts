@@ -5,6 +5,7 @@ import type { Environment } from '../provider.js';
 import { type Entry, isWaiting } from './entry.js';
 import { READ_BYTES, READ_MESSAGES } from './heap.js';
 import type { Journal } from './journal.js';
+import { Members } from './members.js';
 import type { Memory } from './memory.js';
 import type { Row, Rows } from './store.js';
 
@@ -25,7 +26,7 @@ export class Window {
   lanes = 0;
   private limit = SMALLEST_LIMIT;
   private loading = 0;
-  private readonly entries = new Set<Entry>();
+  private readonly entries = new Members();
   private bytes = 0;
   private toLoad: Entry[] = [];
   private starved = false;
@@ -65,10 +66,6 @@ export class Window {
     );
   }
 
-  holds(entry: Entry): boolean {
-    return this.entries.has(entry);
-  }
-
   /** Keeps the body of a message that is about to be written as claimed. */
   keep(entry: Entry, row: Row): void {
     entry.row = row;
@@ -76,7 +73,7 @@ export class Window {
   }
 
   load(entry: Entry): void {
-    if (!entry.stored || this.entries.has(entry) || this.pause) return;
+    if (!entry.stored || entry.isInWindow || this.pause) return;
     this.enter(entry);
     if (this.toLoad.push(entry) === 1) this.loadWithNextWrite();
   }
@@ -94,8 +91,7 @@ export class Window {
   }
 
   /** Lets go of both the body and the claim. */
-  evict(entries: Iterable<Entry> = this.entries): void {
-    const evicted = [...entries];
+  evict(evicted: readonly Entry[] = this.entries.all()): void {
     for (const entry of evicted) this.leave(entry);
     const seqs = evicted.filter((entry) => !entry.interrupted).map((entry) => entry.seq);
     // If this write fails, the claims that stay only make those messages look redelivered after a restart.
@@ -120,7 +116,7 @@ export class Window {
       growth: undefined,
       writeTo: (batch) => {
         if (this.toLoad === entries) this.toLoad = [];
-        for (const entry of entries) if (this.entries.has(entry)) batch.claim.push(entry.seq);
+        for (const entry of entries) if (entry.isInWindow) batch.claim.push(entry.seq);
       },
       written: ({ claimed }) => {
         this.loading--;
@@ -136,7 +132,7 @@ export class Window {
   private loaded(entries: readonly Entry[], rows: Rows): void {
     const missing: Entry[] = [];
     for (const entry of entries) {
-      if (!this.entries.has(entry)) continue;
+      if (!entry.isInWindow) continue;
       entry.row ??= rows.get(entry.seq);
       if (!entry.row && isWaiting(entry) && !this.toLoad.includes(entry)) missing.push(entry);
     }
