@@ -13,6 +13,8 @@ const SMALLEST_LIMIT = 4;
 /** Once all windows together hold this much, each may hold only `LEAST_BYTES`. */
 const ALL_BYTES = READ_BYTES * 4;
 const LEAST_BYTES = READ_BYTES / 64;
+/** A full window of larger bodies would outlast the young generation, so they get half of one. */
+const SMALL_BODY = 512;
 /** A window that lasts longer than this holds more than its consumers need. */
 const SLOW_REFILL = 100;
 
@@ -138,13 +140,15 @@ export class Window {
     }
     if (missing.length > 0) this.loadFailed(missing, new Error('the store has lost a message that the index holds'));
     else this.failures = 0;
-    this.resize(entries.length);
+    this.resize(entries);
     this.onLoaded();
   }
 
-  private resize(loaded: number): void {
+  private resize(loaded: readonly Entry[]): void {
     const now = this.environment.clock.elapsed();
-    if (this.starved && loaded * 2 >= this.limit) this.limit = Math.min(this.limit * 2, READ_MESSAGES);
+    const bytes = loaded.reduce((sum, { size }) => sum + size, 0);
+    const most = bytes > loaded.length * SMALL_BODY ? Math.ceil(READ_MESSAGES / 2) : READ_MESSAGES;
+    if (this.starved && loaded.length * 2 >= this.limit) this.limit = Math.min(this.limit * 2, most);
     else if (now - this.lastLoad > SLOW_REFILL) this.limit = Math.max(this.limit / 2, SMALLEST_LIMIT);
     this.starved = false;
     this.lastLoad = now;
