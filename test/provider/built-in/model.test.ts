@@ -39,7 +39,15 @@ const message = fc.record({
   life: sometimes(wait),
   persistent: fc.constantFrom(true, true, true, false),
 });
-const place = fc.constantFrom([1, false], [1, false], [2, true], [2, true], [2, false], [3, true], [1, true]);
+const place = fc.constantFrom<[sequence: number, last: boolean]>(
+  [1, false],
+  [1, false],
+  [2, true],
+  [2, true],
+  [2, false],
+  [3, true],
+  [1, true],
+);
 const part = fc.tuple(message, fc.constantFrom('u', 'v', 'w'), place).map(([fields, name, [sequence, last]]) => {
   return { ...fields, unit: undefined, delay: 0, unitOfWork: { name, sequence, last } };
 });
