@@ -1,12 +1,19 @@
+export type { Admin, BrowsePage, RequestStats } from './admin/admin.js';
 export type {
-  Admin,
-  BrowsedMessage,
   BrowseOptions,
-  BrowsePage,
   DeleteOptions,
-  RequestStats,
+  Flow,
+  ImportOptions,
+  RawSendOptions,
+  ReplayOptions,
   SelectionOptions,
-} from './admin/admin.js';
+} from './admin/admin-options.js';
+export type { AsyncApiInfo } from './admin/asyncapi.js';
+export type { BrowsedMessage } from './admin/browsed.js';
+export type { FailureGroup, FailureReport } from './admin/failures.js';
+export type { MessageLogOptions } from './admin/message-log.js';
+export type { DestinationStats, DestinationStatus, ProviderStatus } from './admin/overview.js';
+export type { Selection } from './admin/selection.js';
 export { type App, createApp } from './app/app.js';
 export type { AppOptions, StopOptions } from './app/app-options.js';
 export { type BuiltInOptions, builtIn } from './app/built-in.js';
@@ -14,20 +21,22 @@ export type { AppHealth } from './app/health.js';
 export type { StopReport } from './app/runtime.js';
 export { type Bridge, type BridgeEnd, type BridgeOptions, bridge, type Guarantee } from './bridge/bridge-options.js';
 export type { BridgeStatus } from './bridge/running-bridge.js';
-export type { BeanStatus } from './container/bean-container.js';
 export type { BeanEntry } from './container/bean-definition.js';
 export type {
   BatchOptions,
   BeanOptions,
   BeanSettings,
+  BreakerOptions,
   Handler,
   Interceptor,
   RateLimit,
 } from './container/bean-options.js';
+export type { BeanStatus } from './container/bean-status.js';
 export type { Context } from './container/context.js';
 export { type BatchBean, type Bean, type BeanClass, MessageDriven } from './container/message-driven.js';
 export type { RunningHandler } from './container/runner.js';
 export { Service, type ServiceOptions } from './container/service.js';
+export type { Alert } from './core/alerts.js';
 export type { Codec, ReplyCodec } from './core/body/codec.js';
 export { mapCodec } from './core/body/map-codec.js';
 export { type NestCodecOptions, nestCodec } from './core/body/nest-codec.js';
@@ -66,11 +75,15 @@ export type { Envelope, Message, PartHeaders, UnitOfWork } from './core/message.
 export { errorsOf, expiredOf, type ParkingOptions } from './core/parking-destinations.js';
 export type { Properties, PropertyValue } from './core/properties.js';
 export type { ProviderChoice } from './core/provider-choice.js';
+export { type Pause, Pauses } from './provider/pauses.js';
 export type * from './provider/provider.js';
 export type { RabbitMqOptions } from './provider/rabbitmq/options.js';
 export { rabbitmq } from './provider/rabbitmq/rabbitmq-provider.js';
 export { compileSelector, type Selectable } from './selector/selector.js';
 export { type LikePattern, type SelectorValue, selector } from './selector/template.js';
+export type { HttpOptions, Role } from './server/http-options.js';
+export type { Http } from './server/mount.js';
+export type { Place } from './session/link.js';
 export type { Listener } from './session/listeners.js';
 export type { MessageConsumer } from './session/message-consumer.js';
 export { Producer, type TransactionContext } from './session/producer.js';

@@ -1,49 +1,44 @@
-import { z } from 'zod';
+import { mkdir, readdir } from 'node:fs/promises';
 import type { BridgeStatus } from '../bridge/running-bridge.js';
-import type { BeanStatus } from '../container/bean-container.js';
-import { bytesOf, decodeLeniently } from '../core/body/body-format.js';
+import type { BeanContainer } from '../container/bean-container.js';
+import type { BeanStatus } from '../container/bean-status.js';
 import { type Destination, DestinationDefinition, definitionOf } from '../core/destination.js';
-import { withoutParkingSuffix } from '../core/destination-spec.js';
+import { hasSettings, withoutParkingSuffix } from '../core/destination-spec.js';
+import { detached } from '../core/detached.js';
 import { BeanpostError } from '../core/errors.js';
-import type { Envelope, Message } from '../core/message.js';
-import { flag, headerText, optionsOf, parseOptions, suggest, wholeNumber } from '../core/options.js';
+import { timedId } from '../core/ids.js';
+import { invalidOption, isHeaderText, optionsOf, parseOptions, suggest } from '../core/options.js';
 import type { ProviderChoice } from '../core/provider-choice.js';
-import { toMessage } from '../core/to-message.js';
-import type { Delivery, Provider, Stats } from '../provider/provider.js';
-import { selectorOption } from '../selector/selector.js';
-import { replay, takeOut } from './take-out.js';
-
-export interface BrowseOptions {
-  /** From the page before. Default: start at the oldest message. */
-  readonly cursor?: string | undefined;
-  /** The most messages in a page, up to 100,000. A page of large bodies ends sooner. Default: 100. */
-  readonly limit?: number | undefined;
-  /** Only the messages that match. A page can then be short, or empty, before the end. Default: all. */
-  readonly selector?: string | undefined;
-}
-
-/** A waiting message. Its `body` is decoded as well as it can be, and is not validated. */
-export interface BrowsedMessage extends Message {
-  /** The body exactly as it was encoded, before any compression. */
-  readonly bytes: Buffer;
-}
+import { PAUSES } from '../provider/pauses.js';
+import type { Delivery, Outgoing, Stats } from '../provider/provider.js';
+import { composeSend, weightOf } from '../session/compose.js';
+import type { Messaging } from '../session/messaging.js';
+import * as schemas from './admin-options.js';
+import { jsonSchemaOf } from './asyncapi.js';
+import { type BrowsedMessage, browsed } from './browsed.js';
+import { type FailureReport, groupFailures } from './failures.js';
+import { acceptBody, labelFor } from './given-body.js';
+import { type ImportSource, importLines } from './import.js';
+import { renderMetrics } from './metrics.js';
+import {
+  type DestinationStats,
+  type DestinationStatus,
+  detailsOf,
+  type Overview,
+  type ProviderStatus,
+  providerStatus,
+} from './overview.js';
+import { pagesOf } from './pages.js';
+import { piecesOf } from './records.js';
+import { moveOf, replay } from './replay.js';
+import { matcherOf, type Selection } from './selection.js';
+import { takeOut } from './take-out.js';
+import { type AdminTarget, definitionNamed, type Found, formatOf } from './target.js';
 
 export interface BrowsePage {
   readonly messages: BrowsedMessage[];
   /** `undefined` on the last page. */
   readonly cursor: string | undefined;
-}
-
-export interface SelectionOptions {
-  /** Only the messages with this id. Default: all that are waiting. */
-  readonly id?: string | undefined;
-  /** Only the messages that match. Default: all that are waiting. */
-  readonly selector?: string | undefined;
-}
-
-export interface DeleteOptions {
-  /** Delete it even if it holds messages. Default: `false`. */
-  readonly force?: boolean | undefined;
 }
 
 export interface RequestStats {
@@ -52,38 +47,28 @@ export interface RequestStats {
   readonly lateReplies: number;
 }
 
-/** One provider, and the destinations that the app knows on it. */
-export interface AdminTarget {
-  readonly provider: Provider;
-  readonly definitions: ReadonlyMap<string, DestinationDefinition>;
-}
-
 /** What the operations need of a running app. */
 export interface AdminParts {
+  readonly messaging: Messaging;
+  readonly container: BeanContainer;
+  readonly overview: Overview;
   locate(name: string, provider: ProviderChoice | undefined): Promise<AdminTarget>;
-  create(destination: DestinationDefinition, provider: ProviderChoice | undefined): Promise<void>;
-  /** For a destination that has been deleted. */
-  forget(provider: Provider, name: string): void;
-  beans(): BeanStatus[];
   bridges(): BridgeStatus[];
-  requests(): RequestStats;
 }
 
-interface Found extends AdminTarget {
-  readonly name: string;
-  /** `undefined` for a destination that the app knows of, but that has had no message yet. */
-  readonly stats: Stats | undefined;
-}
+type Named = Destination | string;
 
-const browseOptions = optionsOf({
-  cursor: z.string({ error: 'must be the cursor of an earlier page' }).optional(),
-  limit: wholeNumber(1, 100_000).default(100),
-  selector: selectorOption,
-});
-const selectionOptions = optionsOf({ id: headerText.optional(), selector: selectorOption });
-const deleteOptions = optionsOf({ force: flag.default(false) });
-
-const EMPTY: Omit<Stats, 'kind'> = { current: 0, pending: 0, total: 0, bytes: 0, consumers: 0, subscriptions: [] };
+const EMPTY = {
+  current: 0,
+  pending: 0,
+  total: 0,
+  bytes: 0,
+  pendingBytes: 0,
+  totalBytes: 0,
+  consumers: 0,
+  subscriptions: [],
+};
+const ALL = (): boolean => true;
 
 /** Looks into and repairs an app's destinations. A subscription is named `<topic>.<subscription>`. */
 export class Admin {
@@ -92,62 +77,187 @@ export class Admin {
     private readonly provider?: ProviderChoice,
   ) {}
 
-  /** The same operations on one provider, for a name that the app uses on several. */
+  /** The same operations on one provider, for a name that the app uses on several. It also takes a name from `providers()`. */
   on(provider: ProviderChoice): Admin {
     return new Admin(this.parts, provider);
   }
 
+  async providers(): Promise<ProviderStatus[]> {
+    return Promise.all(this.parts().messaging.links.all.map(providerStatus));
+  }
+
+  /** Queues, topics and subscriptions, by name. After half a minute without a call, it takes 250 ms to measure rates. */
+  async destinations(): Promise<DestinationStatus[]> {
+    const { overview, messaging } = this.parts();
+    const only = this.provider === undefined ? undefined : messaging.links.of(this.provider).name;
+    return (await overview.statuses()).filter(({ provider }) => provider === (only ?? provider));
+  }
+
+  async stats(destination: Named): Promise<DestinationStats> {
+    const { link, name, kind, stats } = await this.find(destination);
+    return detailsOf(link.provider, name, stats ?? { kind, ...EMPTY }, this.parts().messaging.environment.clock.now());
+  }
+
+  /** The JSON Schema of its bodies, if the app has one for it. */
+  async schema(destination: Named): Promise<object | undefined> {
+    const { definition } = await this.find(destination);
+    return definition && jsonSchemaOf(definition.body);
+  }
+
   /** Declares a queue or topic in the running app, as `destinations` does at start. */
   async create(destination: Destination): Promise<void> {
-    await this.parts().create(definitionOf('create()', destination), this.provider);
+    const definition = definitionOf('create()', destination);
+    const { links, targets } = this.parts().messaging;
+    await detached(() => targets.declare({ definition, link: links.of(this.provider ?? definition.provider) }));
   }
 
   /**
    * Deletes a queue, a subscription, or a topic with its subscriptions. It is refused while there is a consumer. Its
    * error and expiration destinations stay, and a later send declares it anew.
    */
-  async delete(destination: Destination | string, options: DeleteOptions = {}): Promise<void> {
-    const { force } = parseOptions('delete()', deleteOptions, options);
-    const { provider, name, stats } = await this.find(destination);
-    await provider.remove(name, force);
-    for (const each of [name, ...(stats?.subscriptions ?? [])]) this.parts().forget(provider, each);
-  }
-
-  async stats(destination: Destination | string): Promise<Stats> {
-    const { stats } = await this.find(destination);
-    return stats ?? { kind: typeof destination === 'string' ? 'queue' : destination.kind, ...EMPTY };
+  async delete(destination: Named, options: schemas.DeleteOptions = {}): Promise<void> {
+    const { force } = parseOptions('delete()', schemas.deleteOptions, options);
+    const { link, name, stats } = await this.find(destination);
+    await link.provider.remove(name, force);
+    for (const each of [name, ...(stats?.subscriptions ?? [])]) this.parts().messaging.targets.forget(link, each);
   }
 
   /** Lists messages, oldest first. On the built-in provider that changes nothing; on RabbitMQ it takes them for a moment. */
-  async browse(destination: Destination | string, options: BrowseOptions = {}): Promise<BrowsePage> {
-    const { cursor, limit, selector } = parseOptions('browse()', browseOptions, options);
-    const { provider, definitions, name, stats } = await this.find(destination);
-    if (!stats) return { messages: [], cursor: undefined };
-    const page = await provider.admin.browse(name, { cursor, limit }, { matches: selector?.matches.bind(selector) });
-    const messages = page.items.map((delivery) => {
-      const known = definitions.get(delivery.envelope.failure?.origin ?? name) ?? definitions.get(name);
-      return browsed(delivery, destination instanceof DestinationDefinition ? destination : known);
-    });
-    return { messages, cursor: page.cursor };
+  async browse(destination: Named, options: schemas.BrowseOptions = {}): Promise<BrowsePage> {
+    const { cursor, limit, ...selection } = parseOptions('browse()', schemas.browseOptions, options);
+    const found = await this.find(destination);
+    if (!found.stats) return { messages: [], cursor: undefined };
+    const page = await found.link.provider.admin.browse(
+      found.name,
+      { cursor, limit },
+      { matches: matcherOf(selection) },
+    );
+    const given = destination instanceof DestinationDefinition ? destination : undefined;
+    return {
+      messages: page.items.map((each) => browsed(each, given ?? formatOf(found, each.envelope))),
+      cursor: page.cursor,
+    };
+  }
+
+  /** Groups the messages of an error or expiration destination by their cause. */
+  async failures(destination: Named): Promise<FailureReport> {
+    return groupFailures(pagesOf(await this.find(destination)));
   }
 
   /** Sends parked messages back to where they failed, with fresh attempts and no expiry. Resolves to how many. */
-  async replay(destination: Destination | string, options: SelectionOptions = {}): Promise<number> {
-    const matches = selectionOf('replay()', options);
-    const { provider, name } = await this.find(destination);
-    return replay(provider, name, matches);
+  async replay(destination: Named, options: schemas.ReplayOptions = {}): Promise<number> {
+    const { body, bytes, ...checked } = parseOptions('replay()', schemas.replayOptions, options);
+    const edit = bytes !== undefined ? { bytes } : body !== undefined ? { body } : undefined;
+    return replay(await this.find(destination), { ...checked, matches: matcherOf(checked) ?? ALL }, edit);
+  }
+
+  /** Moves waiting and delayed messages to a destination that exists. Resolves to how many. */
+  async move(from: Named, to: Named, options: schemas.SelectionOptions = {}): Promise<number> {
+    const checked = parseOptions('move()', schemas.selectionOptions, options);
+    const [source, target] = [await this.find(from), await this.find(to)];
+    if (source.link === target.link && source.name === target.name)
+      throw invalidOption('move()', 'both ends are the same');
+    if (target.kind === 'topic' && target.stats?.subscriptions.length === 0)
+      throw invalidOption(
+        'move()',
+        `topic "${target.name}" has no subscription that this app knows, so the messages could be lost`,
+      );
+    const sendsFor = (delivery: Delivery): Outgoing[] => [moveOf(delivery, target)];
+    return takeOut(source, { ...checked, matches: matcherOf(checked) ?? ALL, sendsFor, to: target.link.provider });
   }
 
   /** Deletes waiting and delayed messages. Resolves to how many. */
-  async purge(destination: Destination | string, options: SelectionOptions = {}): Promise<number> {
-    const matches = selectionOf('purge()', options);
-    const { provider, name } = await this.find(destination);
-    return takeOut(provider, name, matches, () => []);
+  async purge(destination: Named, options: schemas.SelectionOptions = {}): Promise<number> {
+    const checked = parseOptions('purge()', schemas.selectionOptions, options);
+    return takeOut(await this.find(destination), {
+      ...checked,
+      matches: matcherOf(checked) ?? ALL,
+      sendsFor: () => [],
+    });
   }
 
-  /** Each bean's pool, and the handlers that are running now. */
+  /** Sends a body that is already encoded, once the destination's schema has accepted it. Resolves to its id. */
+  async send(destination: Named, bytes: string | Uint8Array, options: schemas.RawSendOptions = {}): Promise<string> {
+    const { payload } = parseOptions('send()', optionsOf({ payload: schemas.payloadOption }), { payload: bytes });
+    const { contentType, ...checked } = parseOptions('send()', schemas.rawSendOptions, options);
+    const { link, name, kind, definition } = await this.find(destination);
+    if (kind === 'subscription') throw invalidOption('send()', `"${name}" is a subscription; send to its topic`);
+    if (link.provider.pauses.refusesSendsTo(name)) throw link.provider.pauses.refusal(name);
+    const { messaging } = this.parts();
+    const known = definition ?? new DestinationDefinition(kind, name);
+    const body = acceptBody(known, { payload, contentType: contentType ?? labelFor(known, payload) });
+    const now = messaging.environment.clock.now();
+    // Without its definition, whether it has units of order is the sender's to know.
+    const target = definition ?? { ...known, spec: { ...known.spec, ordered: true } };
+    const outgoing = { ...composeSend(target, body, checked, checked.id ?? timedId(now), now), to: known.spec };
+    return messaging.post(undefined, link, outgoing, weightOf(body));
+  }
+
+  /** The messages that are there now, as JSON Lines, in pieces of whole lines. It removes none. */
+  async *export(destination: Named, options: Selection = {}): AsyncGenerator<string, void> {
+    const matches = matcherOf(parseOptions('export()', schemas.exportOptions, options));
+    const found = await this.find(destination);
+    const { reach = Number.POSITIVE_INFINITY } = found.link.provider.admin;
+    if ((found.stats?.current ?? 0) > reach) {
+      const message = `"${found.name}" holds over ${reach} messages, which is as deep as its provider can be looked into. Bridge it to a built-in broker, and export that.`;
+      throw new BeanpostError('UNSUPPORTED', message);
+    }
+    for await (const page of pagesOf(found, matches)) yield* piecesOf(page);
+  }
+
+  /** Stores the messages of JSON Lines, unless any line is bad. Resolves to how many. */
+  async import(destination: Named, source: ImportSource, options: schemas.ImportOptions = {}): Promise<number> {
+    const { fromLine, ...work } = parseOptions('import()', schemas.importOptions, options);
+    return importLines(await this.find(destination), typeof source === 'string' ? [source] : source, fromLine, work);
+  }
+
+  /** It lasts until it is resumed, in every process and through restarts. */
+  async pause(destination: Named, flow: schemas.Flow = 'consumption'): Promise<void> {
+    parseOptions('pause()', schemas.flowOptions, { flow });
+    const { link, name, kind, stats, definition } = await this.find(destination);
+    if (kind === 'subscription' && flow === 'production')
+      throw invalidOption('pause()', `"${name}" is a subscription; pause the production of its topic`);
+    if (!stats && definition) await link.declare([definition.spec]);
+    await link.provider.pauses.set(name, [flow], true);
+  }
+
+  /** Default: every flow. */
+  async resume(destination: Named, flow?: schemas.Flow): Promise<void> {
+    parseOptions('resume()', schemas.flowOptions, { flow });
+    const { link, name } = await this.find(destination);
+    const pauses = flow === undefined ? PAUSES : flow === 'production' ? ([flow, 'outage'] as const) : [flow];
+    if (link.provider.pauses.of(name).length > 0) await link.provider.pauses.set(name, pauses, false);
+  }
+
+  /** Copies a file store, while it is in use, into a directory that is new or empty. `file:<directory>` then opens the copy. */
+  async backup(directory: string): Promise<void> {
+    const link = this.parts().messaging.links.of(this.provider);
+    if (!link.provider.admin.backup) {
+      throw new BeanpostError(
+        'UNSUPPORTED',
+        "Only a file store can be backed up here. Use its server's own tools, or export each destination.",
+      );
+    }
+    await link.open();
+    await mkdir(directory, { recursive: true, mode: 0o700 });
+    if ((await readdir(directory)).length > 0)
+      throw invalidOption('backup()', `${directory} is not empty; name a new directory`);
+    await link.provider.admin.backup(directory);
+  }
+
+  /** Each bean of this process: its pool, its counts, its breaker, and the handlers that are running now. */
   async beans(): Promise<BeanStatus[]> {
-    return this.parts().beans();
+    return this.parts().container.statuses();
+  }
+
+  /** In this process, until it restarts. Lowering it interrupts no handler. */
+  async setConcurrency(bean: string, concurrency: number): Promise<void> {
+    this.parts().container.setConcurrency(bean, concurrency);
+  }
+
+  /** Ends a suspension by the bean's breaker, without waiting for its next probe. */
+  async resumeBean(bean: string): Promise<void> {
+    this.parts().container.get(bean).breaker.reset();
   }
 
   async bridges(): Promise<BridgeStatus[]> {
@@ -155,43 +265,38 @@ export class Admin {
   }
 
   async requests(): Promise<RequestStats> {
-    return this.parts().requests();
+    const { pending, lateReplies } = this.parts().messaging.requester;
+    return { pending, lateReplies };
   }
 
-  private async find(destination: Destination | string): Promise<Found> {
-    const name = nameOf(destination);
+  /** In Prometheus's text format. */
+  async metrics(): Promise<string> {
+    const [providers, destinations, beans, bridges] = await Promise.all([
+      this.providers(),
+      this.parts().overview.summaries(),
+      this.beans(),
+      this.bridges(),
+    ]);
+    return renderMetrics({ providers, destinations, beans, bridges });
+  }
+
+  private async find(destination: Named): Promise<Found> {
+    const name = typeof destination === 'string' ? destination : String(destination?.name);
     const given = destination instanceof DestinationDefinition ? destination : undefined;
     const target = await this.parts().locate(name, this.provider ?? given?.provider);
-    const { admin } = target.provider;
-    const stats = await admin.stats(name);
-    if (stats || given || (await admin.stats(withoutParkingSuffix(name)))) return { ...target, name, stats };
+    const { admin } = target.link.provider;
+    const stats = isHeaderText(name) ? await admin.stats(name) : undefined;
+    const known = definitionNamed(target, name, stats?.kind);
+    const definition = given && (hasSettings(given.spec) || given.body.settings.schema) ? given : (known ?? given);
+    const kind: Stats['kind'] = stats?.kind ?? definition?.kind ?? 'queue';
+    const isAwaited = async (): Promise<boolean> =>
+      name !== withoutParkingSuffix(name) &&
+      isHeaderText(name) &&
+      (await admin.stats(withoutParkingSuffix(name))) !== undefined;
+    if (stats || definition || (await isAwaited())) return { ...target, name, kind, stats, definition };
     throw new BeanpostError(
       'UNKNOWN_DESTINATION',
       `There is no destination "${name}" (${suggest(name, await admin.list())}).`,
     );
   }
-}
-
-function nameOf(destination: Destination | string): string {
-  return typeof destination === 'string' ? destination : String(destination?.name);
-}
-
-function selectionOf(owner: string, options: unknown): (envelope: Envelope) => boolean {
-  const { id, selector } = parseOptions(owner, selectionOptions, options);
-  return (envelope) => (id === undefined || envelope.id === id) && selector?.matches(envelope) !== false;
-}
-
-/** A page of compressed bodies could be a thousand times its stored size, so each is expanded only when it is read. */
-function browsed({ envelope, deliveryCount }: Delivery, definition: DestinationDefinition | undefined): BrowsedMessage {
-  const read = (): unknown => (definition ? definition.body.peek(envelope) : decodeLeniently(envelope));
-  const message = {
-    ...toMessage(envelope, undefined, deliveryCount),
-    get body(): unknown {
-      return read();
-    },
-    get bytes(): Buffer {
-      return bytesOf(envelope, definition?.body.settings.maxSize);
-    },
-  };
-  return envelope.compression || message.parts ? message : { ...message };
 }

@@ -1,14 +1,18 @@
 import type { Container } from 'inversify';
 import type { Logger } from 'pino';
 import { z } from 'zod';
-import { Bridge } from '../bridge/bridge-options.js';
-import type { BeanEntry } from '../container/bean-definition.js';
+import type { Blueprint } from '../admin/asyncapi.js';
+import { type MessageLogOptions, messageLogOptions } from '../admin/message-log.js';
+import { Bridge, defineBridge } from '../bridge/bridge-options.js';
+import { type BeanEntry, defineBean } from '../container/bean-definition.js';
 import { type Interceptor, interceptorsOption } from '../container/bean-options.js';
+import type { Alert } from '../core/alerts.js';
 import { type Destination, destinationOption } from '../core/destination.js';
 import { type Duration, duration } from '../core/duration.js';
 import { flag, hasMethods, isFunction, optionsOf, valueThat, wholeNumber } from '../core/options.js';
 import { providerOption } from '../core/provider-choice.js';
 import type { ConnectionEvent, Provider } from '../provider/provider.js';
+import { type HttpOptions, httpOptions } from '../server/http-options.js';
 import { type ProducerPoolOptions, producerPoolOptions } from '../session/producer-pool.js';
 import { type Resource, resourceList } from '../transaction/resource.js';
 
@@ -28,6 +32,14 @@ export interface AppOptions {
   readonly bridges?: readonly Bridge[] | undefined;
   /** Told when a connection or consumer is lost, blocked or back. Each event is logged too. Default: none. */
   readonly onConnectionEvent?: ((event: ConnectionEvent) => unknown) | undefined;
+  /** Told of each kind of failure at once, and then at most every 30 minutes, with a count. Default: none. */
+  readonly onAlert?: ((alert: Alert) => unknown) | undefined;
+  /** Serves the console, the API, health and metrics. Default: none. */
+  readonly http?: HttpOptions | undefined;
+  /** Whether to make OpenTelemetry spans if a tracer provider is registered at start. Default: `true`. */
+  readonly tracing?: boolean | undefined;
+  /** A rotating log of each step of each message. Default: none. */
+  readonly messageLog?: MessageLogOptions | undefined;
   /** Your inversify container. `Producer` is bound in it. Default: an empty one. */
   readonly container?: Container | undefined;
   /** Wrap every bean's handler; the first is outermost. Default: none. */
@@ -58,6 +70,10 @@ export const appOptions = optionsOf({
     .array(z.instanceof(Bridge, { error: 'must be made by bridge()' }), { error: 'must be a list of bridges' })
     .default([]),
   onConnectionEvent: valueThat<(event: ConnectionEvent) => unknown>(isFunction, 'a function').optional(),
+  onAlert: valueThat<(alert: Alert) => unknown>(isFunction, 'a function').optional(),
+  http: httpOptions.optional(),
+  tracing: flag.default(true),
+  messageLog: messageLogOptions.optional(),
   beans: z.array(z.custom<BeanEntry>(), { error: 'must be a list of bean classes' }).default([]),
   destinations: z.array(destinationOption, { error: 'must be a list of destinations' }).default([]),
   resources: resourceList.default([]),
@@ -76,3 +92,8 @@ export const appOptions = optionsOf({
 export const stopOptions = optionsOf({ timeout: duration.optional() });
 
 export type CheckedAppOptions = z.output<typeof appOptions>;
+
+/** What the options say that an app is made of. It opens nothing. */
+export function blueprintOf({ destinations, beans, bridges }: CheckedAppOptions): Blueprint {
+  return { destinations, beans: beans.map(defineBean), bridges: bridges.map(defineBridge) };
+}

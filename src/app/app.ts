@@ -1,16 +1,18 @@
 import { inspect } from 'node:util';
 import { Container } from 'inversify';
 import { Admin } from '../admin/admin.js';
+import { type AsyncApiInfo, toAsyncApi } from '../admin/asyncapi.js';
 import type { BeanEntry } from '../container/bean-definition.js';
 import type { BeanClass } from '../container/message-driven.js';
 import { detached } from '../core/detached.js';
 import { BeanpostError } from '../core/errors.js';
 import { parseOptions } from '../core/options.js';
+import { Http } from '../server/mount.js';
 import type { Messaging } from '../session/messaging.js';
 import { Producer } from '../session/producer.js';
 import { Session } from '../session/session.js';
 import type { SessionOptions } from '../session/session-options.js';
-import { type AppOptions, appOptions, isContainer, type StopOptions, stopOptions } from './app-options.js';
+import { type AppOptions, appOptions, blueprintOf, isContainer, type StopOptions, stopOptions } from './app-options.js';
 import { type AppHealth, NOT_RUNNING } from './health.js';
 import { bindProducer } from './injected-producer.js';
 import { Runtime, type StopReport } from './runtime.js';
@@ -23,6 +25,7 @@ export function createApp(options: AppOptions = {}): App {
 
 export class App extends Producer {
   readonly admin: Admin = new Admin(() => this.running);
+  readonly http: Http = new Http(() => (this.hasStopped ? undefined : this.runtime?.http));
   private readonly services: Container;
   private readonly adopt: (messaging: Messaging) => void;
   private runtime: Runtime | undefined;
@@ -31,7 +34,7 @@ export class App extends Producer {
   private hasStopped = false;
   private stopListening: (() => void) | undefined;
 
-  constructor(private readonly options: AppOptions) {
+  constructor(private options: AppOptions) {
     super();
     this.services = isContainer(options?.container) ? options.container : new Container();
     this.adopt = bindProducer(this.services, () => this.messaging);
@@ -64,6 +67,11 @@ export class App extends Producer {
     return this.runtime?.health() ?? NOT_RUNNING;
   }
 
+  /** An AsyncAPI 3 document of its destinations, beans and bridges. It needs no start. */
+  asyncapi(info: AsyncApiInfo = {}): object {
+    return toAsyncApi(blueprintOf(parseOptions('createApp()', appOptions, this.options)), info);
+  }
+
   createSession(options?: SessionOptions): Session {
     return new Session(this.messaging, options);
   }
@@ -93,6 +101,12 @@ export class App extends Producer {
     return `App ${inspect(this.health())}`;
   }
 
+  /** For the CLI, which runs an app's module with settings of its own. Returns them all. */
+  static configure(app: App, changes: AppOptions = {}): AppOptions {
+    app.options = { ...app.options, ...changes };
+    return app.options;
+  }
+
   protected get messaging(): Messaging {
     return this.running.messaging;
   }
@@ -108,7 +122,11 @@ export class App extends Producer {
   private async startRuntime(): Promise<void> {
     try {
       const options = parseOptions('createApp()', appOptions, this.options);
-      this.runtime = new Runtime(options, this.services);
+      this.runtime = new Runtime(options, this.services, {
+        admin: this.admin,
+        health: () => this.health(),
+        asyncapi: () => this.asyncapi(),
+      });
       this.adopt(this.runtime.messaging);
       if (options.stopOnSignals) this.stopListening = stopOnSignals(() => this.stop());
       await this.runtime.start();

@@ -1,4 +1,4 @@
-import type { AdminTarget } from '../admin/admin.js';
+import type { AdminTarget } from '../admin/target.js';
 import type { BridgeDefinition, End } from '../bridge/bridge-options.js';
 import type { BeanDefinition } from '../container/bean-definition.js';
 import { type DestinationDefinition, definitionOf } from '../core/destination.js';
@@ -116,7 +116,11 @@ export class Catalogs implements Targets, Brokers {
     const knows = (link: Link): boolean => [name, withoutParkingSuffix(name)].some((each) => this.on(link).knows(each));
     const link = provider === undefined ? (this.links.all.find(knows) ?? this.links.main) : this.links.of(provider);
     await link.open();
-    return { provider: link.provider, definitions: this.on(link).definitions };
+    return { link, definitions: this.on(link).definitions };
+  }
+
+  all(): AdminTarget[] {
+    return this.links.all.map((link) => ({ link, definitions: this.on(link).definitions }));
   }
 
   private on(link: Link): Catalog {

@@ -1,25 +1,31 @@
 import type { Container } from 'inversify';
 import { pino } from 'pino';
-import type { AdminParts, AdminTarget, RequestStats } from '../admin/admin.js';
-import { defineBridge } from '../bridge/bridge-options.js';
+import type { AdminParts } from '../admin/admin.js';
+import { MessageLog } from '../admin/message-log.js';
+import { Overview } from '../admin/overview.js';
+import type { AdminTarget } from '../admin/target.js';
+import { findTracer } from '../admin/tracing.js';
 import { type BridgeStatus, RunningBridge } from '../bridge/running-bridge.js';
-import { BeanContainer, type BeanStatus, BROKER_PATIENCE, CLEANUP_LIMIT } from '../container/bean-container.js';
+import { BeanContainer, BROKER_PATIENCE, CLEANUP_LIMIT } from '../container/bean-container.js';
 import { type BeanEntry, defineBean } from '../container/bean-definition.js';
+import type { Interceptor } from '../container/bean-options.js';
 import { Injector } from '../container/injector.js';
 import type { RunningHandler } from '../container/runner.js';
+import { Alerts } from '../core/alerts.js';
 import { endsBy, systemClock } from '../core/clock.js';
-import type { DestinationDefinition } from '../core/destination.js';
-import { detached } from '../core/detached.js';
 import { BeanpostError } from '../core/errors.js';
 import { describeError } from '../core/failure.js';
 import type { ProviderChoice } from '../core/provider-choice.js';
-import type { ConnectionEvent, Environment, Provider } from '../provider/provider.js';
-import { type Link, Links } from '../session/link.js';
+import type { ConnectionEvent, Environment } from '../provider/provider.js';
+import { HttpService } from '../server/http-service.js';
+import type { Served } from '../server/served.js';
+import { type Link, Links, type Place } from '../session/link.js';
 import { Messaging } from '../session/messaging.js';
+import type { Tracer } from '../session/tracer.js';
 import { Coordinator } from '../transaction/coordinator.js';
-import type { CheckedAppOptions } from './app-options.js';
+import { blueprintOf, type CheckedAppOptions } from './app-options.js';
 import { Catalogs } from './catalogs.js';
-import { ProviderChooser } from './choose-provider.js';
+import { homeOf, ProviderChooser } from './choose-provider.js';
 import { type AppHealth, healthOf, NOT_RUNNING } from './health.js';
 
 export interface StopReport {
@@ -31,70 +37,63 @@ export interface StopReport {
 export class Runtime implements AdminParts {
   readonly messaging: Messaging;
   readonly container: BeanContainer;
+  readonly overview: Overview;
+  readonly http: HttpService | undefined;
   /** Whether every subscription has been declared, so that a send can miss none. */
   canSend = false;
   private readonly environment: Environment;
   private readonly links: Links;
   private readonly catalogs: Catalogs;
   private readonly injector: Injector;
+  private readonly messageLog: MessageLog | undefined;
   private runningBridges: RunningBridge[] = [];
   private state: 'starting' | 'running' | 'stopping' = 'starting';
 
   constructor(
     private readonly options: CheckedAppOptions,
     services: Container,
+    served: Omit<Served, 'log'>,
   ) {
     const log = options.logger || pino({ name: 'beanpost', enabled: options.logger !== false });
     const providers = new ProviderChooser();
-    this.environment = { clock: systemClock, log, notify: (event) => this.notify(event) };
+    const clock = systemClock;
+    const tracer = options.tracing ? findTracer() : undefined;
+    this.messageLog = options.messageLog && new MessageLog(options.messageLog, { clock, log });
+    this.environment = { clock, log, notify: (event) => this.notify(event), observer: this.messageLog };
     this.links = new Links(
       providers.main(options.provider),
       (choice) => providers.choose(choice),
       this.environment,
       options.producers,
+      new Alerts(clock, options.onAlert),
     );
     this.catalogs = new Catalogs(this.links);
     const coordinator = new Coordinator(this.catalogs, this.environment);
-    this.messaging = new Messaging(this.links, this.catalogs, this.environment, coordinator, options);
+    this.messaging = new Messaging(this.links, this.catalogs, this.environment, coordinator, { ...options, tracer });
     this.injector = new Injector(services, log);
-    this.container = new BeanContainer(this.messaging, this.injector, options.interceptors);
+    this.container = new BeanContainer(this.messaging, this.injector, [...tracingOf(tracer), ...options.interceptors]);
+    const errorDestinations = (): Place[] => this.container.statuses().flatMap(({ errorsTo }) => errorsTo ?? []);
+    this.overview = new Overview(() => this.catalogs.all(), errorDestinations, clock);
+    this.http = options.http && new HttpService(options.http, homeOf(options.provider), { ...served, log });
   }
 
   locate(name: string, provider: ProviderChoice | undefined): Promise<AdminTarget> {
     return this.catalogs.locate(name, provider);
   }
 
-  create(definition: DestinationDefinition, provider: ProviderChoice | undefined): Promise<void> {
-    return detached(() => this.catalogs.declare({ definition, link: this.links.of(provider ?? definition.provider) }));
-  }
-
-  forget(provider: Provider, name: string): void {
-    this.catalogs.forget(this.links.to(provider), name);
-  }
-
-  beans(): BeanStatus[] {
-    return this.container.statuses();
-  }
-
   bridges(): BridgeStatus[] {
     return this.runningBridges.map((each) => each.status());
   }
 
-  requests(): RequestStats {
-    const { pending, lateReplies } = this.messaging.requester;
-    return { pending, lateReplies };
-  }
-
   health(): AppHealth {
-    return this.state === 'running' ? healthOf(this.links.all, this.bridges()) : NOT_RUNNING;
+    return this.state === 'running' ? healthOf(this.links.all, this.bridges(), this.container.all) : NOT_RUNNING;
   }
 
   /** Everything that can be checked is checked before a provider is opened. */
   async start(): Promise<void> {
     const { options, links, catalogs } = this;
-    const beans = options.beans.map(defineBean);
+    const { beans, bridges } = blueprintOf(options);
     const prepare = (link: Link): Promise<void> => catalogs.declareOn(link);
-    const bridges = options.bridges.map(defineBridge);
     links.main.isEssential = true;
     for (const destination of options.destinations) catalogs.addDestination(destination).isEssential = true;
     for (const bean of beans) catalogs.addBean(bean).isEssential = true;
@@ -104,6 +103,12 @@ export class Runtime implements AdminParts {
     );
     const dispatchers = beans.map((bean) => this.container.register(bean));
     const essential = links.all.filter((link) => link.isEssential);
+    if (this.http || this.messageLog) {
+      await this.messageLog?.open();
+      if (this.state === 'stopping') await this.messageLog?.close();
+      this.assertNotStopping();
+      await this.http?.open();
+    }
     await Promise.all(essential.map(prepare));
     if (options.producers.prefill) await Promise.all(essential.map(({ provider }) => provider.prefill?.()));
     this.assertNotStopping();
@@ -116,6 +121,7 @@ export class Runtime implements AdminParts {
     this.assertNotStopping();
     this.state = 'running';
     this.environment.log.info({ beans: beans.map((bean) => bean.name) }, 'started');
+    if (this.http) await this.http.announce();
   }
 
   async addBean(entry: BeanEntry): Promise<void> {
@@ -158,6 +164,12 @@ export class Runtime implements AdminParts {
       Promise.all(this.links.all.map((link) => link.close())),
       this.deadlineAfter(CLEANUP_LIMIT),
     );
+    await this.cleanUp(
+      'logs and HTTP',
+      Promise.all([this.messageLog?.close(), this.http?.close()]),
+      this.deadlineAfter(CLEANUP_LIMIT),
+    );
+    this.links.alerts.close();
     if (this.canSend) this.environment.log.info('stopped');
     return { unfinished };
   }
@@ -192,4 +204,14 @@ export class Runtime implements AdminParts {
   private assertNotStopping(): void {
     if (this.state === 'stopping') throw new BeanpostError('STOPPED', 'The app was told to stop.');
   }
+}
+
+function tracingOf(tracer: Tracer | undefined): Interceptor[] {
+  return tracer
+    ? [
+        (next, { destination }) =>
+          (body, ctx) =>
+            tracer.process(destination, ctx.messages, () => next(body, ctx)),
+      ]
+    : [];
 }

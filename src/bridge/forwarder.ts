@@ -14,6 +14,8 @@ export interface Flow {
   readonly source: string;
   readonly selector?: Selector | undefined;
   readonly to: Provider;
+  /** The messages wait at the source while this destination's production is paused. */
+  readonly target?: string | undefined;
   readonly atMostOnce: boolean;
   readonly settler: Settler;
   readonly clock: Clock;
@@ -44,6 +46,7 @@ export class Forwarder {
   private pause: Timer | undefined;
   private isTargetUp = true;
   private stopping = false;
+  private stopWatching: (() => void) | undefined;
   private onIdle: (() => void) | undefined;
 
   constructor(private readonly flow: Flow) {
@@ -57,6 +60,7 @@ export class Forwarder {
       this.pump,
     );
     if (this.stopping) await this.consumer.close();
+    else this.stopWatching = this.flow.to.pauses.watch(this.pump);
     this.resume();
   }
 
@@ -73,6 +77,7 @@ export class Forwarder {
   async stop(deadline: number): Promise<void> {
     const { clock, settler } = this.flow;
     this.stopping = true;
+    this.stopWatching?.();
     this.pause?.cancel();
     settler.stopInsisting();
     if (this.inFlight > 0 && this.isTargetUp) {
@@ -89,6 +94,8 @@ export class Forwarder {
 
   private readonly pump = (): void => {
     if (this.stopping || this.pause || !this.isTargetUp) return;
+    const { to, target } = this.flow;
+    if (target !== undefined && to.pauses.refusesSendsTo(target)) return;
     // After a refusal, one message tests the way.
     const most = this.failures > 0 ? 1 : MOST_IN_FLIGHT;
     while (this.inFlight < most && this.bytes < MOST_BYTES && !this.slice.isUsedUp) {

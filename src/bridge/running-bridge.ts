@@ -13,7 +13,7 @@ import { BeanpostError } from '../core/errors.js';
 import { describeError } from '../core/failure.js';
 import { invalidOption } from '../core/options.js';
 import type { Environment } from '../provider/provider.js';
-import type { Link, Links } from '../session/link.js';
+import type { Link, Links, Place } from '../session/link.js';
 import { DEFAULT_REDELIVERY } from '../session/redelivery.js';
 import { Settler } from '../session/settler.js';
 import type { BridgeDefinition } from './bridge-options.js';
@@ -23,6 +23,9 @@ import { type Flow, Forwarder } from './forwarder.js';
 export interface BridgeStatus {
   /** `<from> to <to>`. */
   readonly name: string;
+  /** The queue or subscription that it reads. */
+  readonly from: Place;
+  readonly to: Place;
   /** Since the app started. */
   readonly forwarded: number;
   /** Why it is not forwarding, if it is not. */
@@ -82,7 +85,9 @@ export class RunningBridge {
       this.outward ? provider.health().problems : [],
     );
     const problem = this.fault ?? unreachable ?? this.outward?.fault ?? this.homeward?.fault;
-    return { name: this.definition.name, forwarded: this.outward?.forwarded ?? 0, problem };
+    const { name, source, to } = this.definition;
+    const ends = { from: this.from.placeOf(displayName(source)), to: this.to.placeOf(to.destination.name) };
+    return { name, ...ends, forwarded: this.outward?.forwarded ?? 0, problem };
   }
 
   /** Rejects on what waiting cannot mend, if a broker says so in time. */
@@ -135,6 +140,7 @@ export class RunningBridge {
     // Known before it starts, so that a stop in the meantime keeps it from taking messages.
     this.outward = this.forwarder(this.from, source, this.to, errorPolicy(source, from.destination.errorsTo), {
       selector: this.definition.selector,
+      target: to.destination.name,
       atMostOnce: guarantee === 'at-most-once',
       convert: (delivery) => {
         const outgoing = crossing.outward(delivery);
@@ -165,7 +171,7 @@ export class RunningBridge {
     source: Spec,
     to: Link,
     errorsTo: ParkingPolicy,
-    how: Pick<Flow, 'selector' | 'atMostOnce' | 'convert'>,
+    how: Pick<Flow, 'selector' | 'target' | 'atMostOnce' | 'convert'>,
   ): Forwarder {
     const { clock } = this.environment;
     const { log } = this;

@@ -4,18 +4,11 @@ import { optionsOf, parseOptions } from '../core/options.js';
 import type { Messaging } from '../session/messaging.js';
 import type { BeanDefinition } from './bean-definition.js';
 import { concurrencyOption, type Interceptor } from './bean-options.js';
+import { type BeanStatus, statusOf } from './bean-status.js';
 import { Dispatcher } from './dispatcher.js';
 import type { Injector } from './injector.js';
 import { Quarantine } from './quarantine.js';
 import type { RunningHandler } from './runner.js';
-
-export interface BeanStatus {
-  readonly name: string;
-  readonly destination: string;
-  readonly concurrency: number;
-  readonly instances: number;
-  readonly handlers: readonly RunningHandler[];
-}
 
 /** How long each step of cleaning up may take, after the handlers have had their time. */
 export const CLEANUP_LIMIT = 5_000;
@@ -48,13 +41,7 @@ export class BeanContainer {
   }
 
   statuses(): BeanStatus[] {
-    return this.all.map(({ bean, pool, runner }) => ({
-      name: bean.name,
-      destination: bean.destination.name,
-      concurrency: pool.concurrency,
-      instances: pool.size,
-      handlers: runner.handlers(),
-    }));
+    return this.all.map((dispatcher) => statusOf(dispatcher, this.messaging.links));
   }
 
   /** Checks that the bean can be built. Nothing runs before `start`. */
@@ -86,14 +73,17 @@ export class BeanContainer {
     for (const dispatcher of dispatchers) dispatcher.start();
   }
 
+  /** By its class, or by a name that only one of them has. */
   get(type: unknown): Dispatcher {
-    const dispatcher = this.dispatchers.get(type);
+    const [named, namesake] = this.all.filter(({ bean }) => bean.name === type);
+    const dispatcher = this.dispatchers.get(type) ?? (namesake ? undefined : named);
     if (dispatcher) return dispatcher;
     const known = this.all.map(({ bean }) => bean.name).join(', ') || 'none';
-    throw new BeanpostError(
-      'INVALID_BEAN',
-      `${(type as { name?: string })?.name} is not one of this app's bean classes: ${known}.`,
-    );
+    const name = typeof type === 'string' ? type : (type as { name?: string })?.name;
+    const fault = namesake
+      ? 'is the name of several beans; rename one'
+      : `is not one of this app's bean classes: ${known}`;
+    throw new BeanpostError('INVALID_BEAN', `${name} ${fault}.`);
   }
 
   setConcurrency(type: unknown, concurrency: number): void {

@@ -75,8 +75,8 @@ export function defineBean(entry: BeanEntry): BeanDefinition {
 function override(declared: unknown, overrides: unknown): unknown {
   if (!isPlainObject(overrides) || hasMethods(overrides, 'commit'))
     return overrides === undefined ? declared : overrides;
-  if (declared !== undefined && typeof declared !== 'object') return declared; // For the check to refuse.
-  const merged: Record<string, unknown> = { ...declared };
+  if (declared !== undefined && declared !== false && typeof declared !== 'object') return declared; // For the check to refuse.
+  const merged: Record<string, unknown> = { ...(declared || undefined) };
   for (const [key, value] of Object.entries(overrides)) merged[key] = override(merged[key], value);
   return merged;
 }

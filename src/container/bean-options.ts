@@ -2,7 +2,7 @@ import type { ServiceIdentifier } from 'inversify';
 import { z } from 'zod';
 import { type ParkingTarget, parkingOption } from '../core/destination.js';
 import { type Duration, duration, positiveDuration } from '../core/duration.js';
-import { isFunction, oneOf, optionsOf, valueThat, wholeNumber } from '../core/options.js';
+import { flag, isFunction, oneOf, optionsOf, valueThat, wholeNumber } from '../core/options.js';
 import { type ProviderChoice, providerOption } from '../core/provider-choice.js';
 import { type RedeliveryOptions, redeliveryOption } from '../session/redelivery.js';
 import { type SourceOptions, sourceShape } from '../session/source.js';
@@ -29,6 +29,17 @@ export interface RateLimit {
   readonly per?: Duration | undefined;
 }
 
+export interface BreakerOptions {
+  /** How many different messages must fail in a row, by system errors, for delivery to be suspended. Default: 20. */
+  readonly failures?: number | undefined;
+  /** The wait before the first probe. It doubles each time. Default: `'1s'`. */
+  readonly delay?: Duration | undefined;
+  /** The longest wait between probes. Default: `'1m'`. */
+  readonly maxDelay?: Duration | undefined;
+  /** Also refuse new sends to the bean's destination meanwhile. Default: `false`. */
+  readonly pauseProduction?: boolean | undefined;
+}
+
 /** The options of `@MessageDriven` that `createApp` can override. */
 export interface BeanSettings extends SourceOptions {
   /** The most instances, and so the most messages handled at once. Default: 1. */
@@ -38,6 +49,8 @@ export interface BeanSettings extends SourceOptions {
   /** Default: none. */
   readonly rateLimit?: RateLimit | undefined;
   readonly redelivery?: RedeliveryOptions | undefined;
+  /** Suspends delivery during an outage, so that the messages keep their attempts. Default: on. */
+  readonly breaker?: BreakerOptions | false | undefined;
   /** After this, `ctx.signal` is aborted, the attempt fails and the handler's later sends are refused. Default: `'5m'`. */
   readonly timeout?: Duration | undefined;
   /**
@@ -78,6 +91,16 @@ export const injectOption: z.ZodType<ServiceIdentifier[]> = z.array(
   { error: 'must be a list of classes, strings or symbols' },
 );
 
+const breakerOption = z.preprocess(
+  (given) => (given === false ? undefined : given === true ? {} : given),
+  optionsOf({
+    failures: wholeNumber(2, 100_000).default(20),
+    delay: positiveDuration.default(1_000),
+    maxDelay: positiveDuration.default(60_000),
+    pauseProduction: flag.default(false),
+  }).optional(),
+);
+
 export const beanOptions = optionsOf({
   inject: injectOption.optional(),
   concurrency: concurrencyOption.default(1),
@@ -85,6 +108,7 @@ export const beanOptions = optionsOf({
   batch: optionsOf({ size: wholeNumber(1, 10_000).default(100), wait: duration.default(50) }).optional(),
   rateLimit: optionsOf({ messages: wholeNumber(1, 1_000_000), per: positiveDuration.default(1_000) }).optional(),
   redelivery: redeliveryOption.prefault({}),
+  breaker: breakerOption.prefault({}),
   timeout: positiveDuration.default(DEFAULT_TRANSACTION_TIMEOUT),
   transaction: oneOf('required', 'none', 'bean').default('required'),
   resources: resourcesOption.default([]),

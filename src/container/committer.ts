@@ -10,6 +10,7 @@ import { hasOutbox } from '../transaction/resource.js';
 import { inboxKey } from '../transaction/stored-send.js';
 import { type Effects, NO_EFFECTS, type Transaction } from '../transaction/transaction.js';
 import type { BeanDefinition } from './bean-definition.js';
+import type { Breaker } from './breaker.js';
 import type { Job } from './feeder.js';
 
 /** Resolves once a job's messages are settled. It is wrapped, so that a promise can resolve to it. */
@@ -28,6 +29,8 @@ const SETBACK_PAUSE = 1_000;
 
 /** Begins the resources of one bean's runs, and turns the end of each run into commits. No promise here rejects but `enlist`. */
 export class Committer {
+  /** Messages whose runs have committed. */
+  handled = 0;
   /** Whether the container begins resources for each run. */
   readonly enlists: boolean;
   private readonly inbox: OutboxResource | undefined;
@@ -36,6 +39,7 @@ export class Committer {
   constructor(
     private readonly bean: BeanDefinition,
     private readonly settler: Settler,
+    private readonly breaker: Breaker,
     private readonly messaging: Messaging,
     private readonly log: Logger,
     /** Takes a batch that has failed, whose messages are still to be settled. */
@@ -102,10 +106,11 @@ export class Committer {
     }
     const committing = this.settler.commitRun(job.deliveries, effects, replies);
     const failed = (error: unknown): Promise<void> => this.commitFailed(job, transaction, effects, error);
-    const settled = transaction?.isWatched
-      ? committing.then(() => transaction.finish(), failed)
-      : committing.catch(failed);
-    return { settled, bytes: bytesOf(transaction, replies) };
+    const succeeded = (): Promise<unknown> | undefined => {
+      this.noteSuccess(job);
+      return transaction?.isWatched ? transaction.finish() : undefined;
+    };
+    return { settled: committing.then(succeeded, failed), bytes: bytesOf(transaction, replies) };
   }
 
   /** Resolves once the resources have committed, so that the bean's next run sees what this one wrote. */
@@ -127,6 +132,7 @@ export class Committer {
         replies.length === 0 && deliveries.every(({ envelope }) => envelope.unitOfOrder === undefined);
       const broker = { provider, hasWork: true, isUnhurried, commit, replies: this.byKey(job, replies) };
       const relaying = await this.messaging.coordinator.commit(transaction, effects, broker);
+      this.noteSuccess(job);
       const confirming = relaying?.relayed.then(() =>
         Promise.all(deliveries.map((each, index) => settler.confirm(each, replies[index]))),
       );
@@ -146,9 +152,20 @@ export class Committer {
   /** Only a message that fails alone is charged. */
   async fail(job: Job, reason: FailureReason, error: unknown): Promise<void> {
     const { deliveries } = job;
-    if (deliveries.length === 1) return this.settler.fail(deliveries[0] as Delivery, reason, error);
+    if (deliveries.length === 1) {
+      const delivery = deliveries[0] as Delivery;
+      const delay = reason === 'error' ? this.breaker.failed(delivery, error) : undefined;
+      return delay === undefined
+        ? this.settler.fail(delivery, reason, error)
+        : this.settler.postpone(delivery, error, delay);
+    }
     this.log.debug({ size: deliveries.length, error: describeError(error) }, 'a batch failed; running it in halves');
     this.split(job);
+  }
+
+  private noteSuccess({ deliveries }: Job): void {
+    this.handled += deliveries.length;
+    this.breaker.succeeded();
   }
 
   private async commitFailed(

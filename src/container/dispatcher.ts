@@ -12,10 +12,12 @@ import { readingOf } from '../session/source.js';
 import type { Scope } from '../transaction/scope.js';
 import type { BeanDefinition } from './bean-definition.js';
 import type { Interceptor } from './bean-options.js';
+import { Breaker } from './breaker.js';
 import { Committer } from './committer.js';
 import { Feeder, type Job } from './feeder.js';
 import { type Instance, InstancePool } from './instance-pool.js';
 import { Invocation } from './invocation.js';
+import { Outlets } from './outlets.js';
 import type { Quarantine } from './quarantine.js';
 import { Runner } from './runner.js';
 import { TimeSlice } from './time-slice.js';
@@ -41,9 +43,11 @@ export class Dispatcher {
   readonly pool: InstancePool;
   readonly runner: Runner;
   readonly log: Logger;
-  private readonly provider: Provider;
-  private readonly settler: Settler;
-  private readonly committer: Committer;
+  readonly provider: Provider;
+  readonly settler: Settler;
+  readonly committer: Committer;
+  readonly breaker: Breaker;
+  readonly outlets: Outlets;
   private readonly clock: Clock;
   private readonly slice: TimeSlice;
   private readonly feeder: Feeder;
@@ -79,21 +83,33 @@ export class Dispatcher {
     this.pool = new InstancePool(bean, build, messaging, this.log);
     this.provider = messaging.links.of(bean.provider).provider;
     this.settler = new Settler(bean, this.provider, messaging.links, this.clock, this.log);
-    this.committer = new Committer(bean, this.settler, messaging, this.log, (job) => {
+    this.breaker = new Breaker(bean, this.settler, this.provider.pauses, this.clock, this.log, this.pump);
+    this.outlets = new Outlets({ provider: this.provider, name: bean.destination.name }, this.pump);
+    this.committer = new Committer(bean, this.settler, this.breaker, messaging, this.log, (job) => {
       if (this.state === 'stopped') this.track(this.handBack({ ...job, reruns: 1 }), 0);
       else this.feeder.split(job);
     });
-    this.runner = new Runner(bean, interceptors, this.pool, this.settler, this.committer, messaging, this.log, {
-      heldUp: (job, error) => {
-        this.isHeldUp = true;
-        this.setBack(job, error, 'could not begin a transaction; trying again');
+    this.runner = new Runner(
+      bean,
+      interceptors,
+      this.pool,
+      this.settler,
+      this.committer,
+      this.outlets,
+      messaging,
+      this.log,
+      {
+        heldUp: (job, error) => {
+          this.isHeldUp = true;
+          this.setBack(job, error, 'could not begin a transaction; trying again');
+        },
+        ended: (settling, bytes) => {
+          if (this.isHeldUp && !this.pause) [this.isHeldUp, this.setbacks] = [false, 0];
+          this.runEnded(settling, bytes);
+        },
+        unstuck: this.pump,
       },
-      ended: (settling, bytes) => {
-        if (this.isHeldUp && !this.pause) [this.isHeldUp, this.setbacks] = [false, 0];
-        this.runEnded(settling, bytes);
-      },
-      unstuck: this.pump,
-    });
+    );
   }
 
   get isRunning(): boolean {
@@ -124,6 +140,7 @@ export class Dispatcher {
     const consumer = await this.provider.consume(source, this.pump);
     if (this.state === 'starting') this.consumer = consumer;
     else await consumer.close();
+    await this.breaker.open();
   }
 
   start(): void {
@@ -152,13 +169,14 @@ export class Dispatcher {
     this.runner.abortAll();
     this.pool.close();
     this.feeder.close();
+    this.outlets.close();
     for (const job of [this.suspect ?? [], this.feeder.empty()].flat()) this.track(this.handBack(job), 0);
     this.suspect = undefined;
     this.parts.quarantine.leave(this.pump);
   }
 
   async disconnect(): Promise<void> {
-    await Promise.all([this.consumer?.close(), this.requests?.consumer?.close()]);
+    await Promise.all([this.breaker.close(), this.consumer?.close(), this.requests?.consumer?.close()]);
   }
 
   readonly pump = (): void => {
@@ -180,7 +198,8 @@ export class Dispatcher {
     if (this.active >= this.pool.concurrency || this.runningAlone) return false;
     if (this.pause && (this.isHeldUp || !this.pool.hasIdle)) return false;
     if (this.settling >= MAX_SETTLING || this.settlingBytes >= MAX_SETTLING_BYTES) return false;
-    if (this.runner.stuckCount >= MAX_STUCK) return false;
+    if (this.runner.stuckCount >= MAX_STUCK || this.outlets.isBlocked) return false;
+    if (!this.breaker.allows(this.active + this.settling)) return false;
     const wanted =
       this.state === 'running' || (this.state === 'stopping' && this.servesRequests && this.isAwaitedBy(isRunning));
     return wanted && !this.slice.isUsedUp;

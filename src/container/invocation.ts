@@ -2,7 +2,7 @@ import { hash } from 'node:crypto';
 import type { Newable } from 'inversify';
 import type { Logger } from 'pino';
 import { derivedId, type Lineage } from '../core/ids.js';
-import type { Delivery } from '../provider/provider.js';
+import type { Delivery, Provider } from '../provider/provider.js';
 import type { Messaging } from '../session/messaging.js';
 import { findScope, Scope } from '../transaction/scope.js';
 import { Transaction } from '../transaction/transaction.js';
@@ -10,6 +10,7 @@ import type { BeanDefinition } from './bean-definition.js';
 import { runPreDestroy } from './class-metadata.js';
 import type { Job } from './feeder.js';
 import type { Instance } from './instance-pool.js';
+import type { Outlets } from './outlets.js';
 
 /** One message's instance of a class with scope 'message'. */
 interface MessageService {
@@ -38,6 +39,7 @@ export class Invocation extends Scope {
     readonly job: Job,
     readonly instance: Instance,
     private readonly beanLog: Logger,
+    private readonly outlets: Outlets,
   ) {
     super(messaging, bean.options.transaction === 'required' ? new Transaction(messaging.environment) : undefined);
     this.delivery = job.deliveries[0] as Delivery;
@@ -50,6 +52,11 @@ export class Invocation extends Scope {
     const index = this.sendCounts.get(target) ?? 0;
     this.sendCounts.set(target, index + 1);
     return derivedId(this.lineage, target, index);
+  }
+
+  override noteOutlet(provider: Provider, name: string): boolean {
+    if (!this.hasEnded) this.outlets.note(provider, name);
+    return !this.hasEnded;
   }
 
   override get ownTransactions(): Scope['ownTransactions'] {

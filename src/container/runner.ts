@@ -15,6 +15,8 @@ import { type Context, HandlerContext } from './context.js';
 import type { Job } from './feeder.js';
 import type { Instance, InstancePool } from './instance-pool.js';
 import { currentInvocation, Invocation } from './invocation.js';
+import type { Outlets } from './outlets.js';
+import { Timings } from './timings.js';
 
 /** A handler that has been called and has not returned. */
 export interface RunningHandler {
@@ -38,6 +40,7 @@ export interface RunListener {
 
 /** Takes one job through a handler: call, reply, settle. */
 export class Runner {
+  readonly timings = new Timings();
   private readonly handler: Handler;
   private readonly running: Deadlines<Invocation>;
   private readonly stuck = new Set<Invocation>();
@@ -48,6 +51,7 @@ export class Runner {
     private readonly pool: InstancePool,
     private readonly settler: Settler,
     private readonly committer: Committer,
+    private readonly outlets: Outlets,
     private readonly messaging: Messaging,
     private readonly log: Logger,
     private readonly listener: RunListener,
@@ -91,7 +95,7 @@ export class Runner {
   }
 
   async run(job: Job, bodies: readonly unknown[], instance: Instance): Promise<void> {
-    const invocation = new Invocation(this.messaging, this.bean, job, instance, this.log);
+    const invocation = new Invocation(this.messaging, this.bean, job, instance, this.log, this.outlets);
     const body = this.bean.options.batch ? [...bodies] : bodies[0];
     const watch = this.running.watch(invocation);
     invocation.startedAt = watch.since;
@@ -108,6 +112,7 @@ export class Runner {
     } catch (error) {
       thrown = { error };
     }
+    this.timings.add(this.messaging.environment.clock.elapsed() - watch.since);
     try {
       if (invocation.services) await invocation.disposeServices();
       if (invocation.hasSupervisedSends && !thrown) await invocation.checkSends();

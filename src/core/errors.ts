@@ -17,6 +17,7 @@ export type ErrorCode =
   | 'NOT_RUNNING'
   | 'NOT_SENT'
   | 'OUTCOME_UNKNOWN'
+  | 'PAUSED'
   | 'QUOTA_EXCEEDED'
   | 'REQUEST_FAILED'
   | 'REQUEST_TIMEOUT'

@@ -70,3 +70,12 @@ function clean(text: string, length: number): string {
   const cut = text.length > length ? `${text.slice(0, length - 1)}…` : text;
   return cut.replace(/[^\P{Cc}\n\t]/gu, ' ').toWellFormed();
 }
+
+/** The same for errors that differ only in an id, a number or a quoted value. */
+export function kindOfError({ name, code = '', message }: ErrorDetails): string {
+  return `${name}\n${code}\n${message.replace(/"[^"]*"|(?<!\w)'[^']*'|[\w.@:-]+/g, blankIfValue)}`;
+}
+
+function blankIfValue(word: string): string {
+  return /^["']|[\d@]/.test(word) ? '#' : word;
+}

@@ -4,6 +4,7 @@ import type { DestinationSpec, Spec } from '../core/destination-spec.js';
 import type { ErrorDetails } from '../core/failure.js';
 import type { Envelope } from '../core/message.js';
 import type { Selector } from '../selector/selector.js';
+import type { Pauses } from './pauses.js';
 
 /**
  * Moves messages, and decides nothing about them: a reply, a retry and a move to an error destination all reach it as
@@ -12,6 +13,7 @@ import type { Selector } from '../selector/selector.js';
 export interface Provider {
   readonly capabilities: Capabilities;
   readonly admin: ProviderAdmin;
+  readonly pauses: Pauses;
   /** Present if `commit` can store a two-phase decision, which one process alone then acts on. */
   readonly decisions?: DecisionLog | undefined;
   /** If it rejects, nothing is left open, and it may be called again. */
@@ -72,6 +74,14 @@ export interface Environment {
   readonly clock: Clock;
   readonly log: Logger;
   readonly notify?: ((event: ConnectionEvent) => void) | undefined;
+  readonly observer?: Observer | undefined;
+}
+
+/** Sees each step of each message. */
+export interface Observer {
+  delivered(delivery: Delivery): void;
+  /** `outcome` is what `commit` returns. */
+  committing(sends: readonly Outgoing[], settlements: readonly Settlement[], outcome: Promise<void>): void;
 }
 
 export interface ConnectionEvent {
@@ -132,6 +142,8 @@ export interface Consumer {
 }
 
 export interface Delivery {
+  /** The queue or subscription that holds it. */
+  readonly source: string;
   readonly envelope: Envelope;
   /** Attempts charged so far. Only a retry or `recordAttempts` changes it. */
   readonly attempts: number;
@@ -141,6 +153,10 @@ export interface Delivery {
   readonly interrupted: boolean;
   /** The longest delay that a retry of it can have, where there is a limit. */
   readonly longestRetry?: number | undefined;
+  /** The time before which it was not to be delivered, where the provider can tell. */
+  readonly due?: number | undefined;
+  /** The cursor of a page that starts with it, where the provider has one. */
+  readonly cursor?: string | undefined;
 }
 
 export interface Outgoing {
@@ -185,9 +201,18 @@ export interface Retry {
 }
 
 export interface ProviderAdmin {
+  readonly kind: string;
+  /** Where looking at messages takes them for a moment, how many a look can reach. */
+  readonly reach: number | undefined;
   list(): Promise<string[]>;
   /** `undefined` if there is no such destination or subscription. */
   stats(name: string): Promise<Stats | undefined>;
+  /** When the oldest message in a queue or subscription was sent, if the provider can tell without taking it. */
+  oldest(name: string): Promise<number | undefined>;
+  /** `undefined` where the provider cannot tell. */
+  storage(): Promise<Storage | undefined>;
+  /** Makes a store in `directory`, which exists and is empty, with all that was stored at one moment. */
+  backup?(directory: string): Promise<void>;
   /** Oldest first. A page may be short before the end, which is where `cursor` is `undefined`. */
   browse(name: string, range: Range, view?: View): Promise<Page<Delivery>>;
   /**
@@ -197,6 +222,13 @@ export interface ProviderAdmin {
   withdraw(name: string, range: Range, matches: (envelope: Envelope) => boolean): Promise<Page<Delivery>>;
 }
 
+/** In bytes. */
+export interface Storage {
+  readonly size: number;
+  /** On the store's disk. */
+  readonly free: number | undefined;
+}
+
 export interface Range {
   readonly cursor: string | undefined;
   readonly limit: number;
@@ -204,8 +236,8 @@ export interface Range {
 
 export interface View {
   readonly matches?: ((envelope: Envelope) => boolean) | undefined;
-  /** Only the current messages, and only those that were there at the first page. */
-  readonly snapshot?: boolean | undefined;
+  /** Only the messages that were there at the first page: `'all'` of them, or the `'current'` ones. */
+  readonly snapshot?: 'all' | 'current' | undefined;
 }
 
 export interface Page<T> {
@@ -224,6 +256,10 @@ export interface Stats {
   readonly total: number;
   /** The bodies of current and pending messages, where the provider can tell. */
   readonly bytes: number | undefined;
+  /** The share of `bytes` that is pending. */
+  readonly pendingBytes: number | undefined;
+  /** Those of `total`. */
+  readonly totalBytes: number | undefined;
   readonly consumers: number;
   /** The full names of a topic's subscriptions. */
   readonly subscriptions: readonly string[];

@@ -1,3 +1,4 @@
+import type { Alerts } from '../core/alerts.js';
 import { backoffDelay, RECOVERY_BACKOFF } from '../core/backoff.js';
 import { endsBy, type Timer } from '../core/clock.js';
 import { isDurable, type Spec } from '../core/destination-spec.js';
@@ -8,6 +9,12 @@ import type { Environment, Outgoing, Provider, Settlement } from '../provider/pr
 import { type PoolSettings, ProducerPool } from './producer-pool.js';
 
 const LAST_ANSWERS = 3_000;
+
+/** A destination, for an app that may use its name on several providers. */
+export interface Place {
+  readonly provider: string;
+  readonly name: string;
+}
 
 /** An app's use of one provider. Each has its own producers, so one that is down holds up no other. */
 export class Link {
@@ -25,6 +32,8 @@ export class Link {
 
   constructor(
     readonly provider: Provider,
+    /** What operators call it: its kind, numbered from the second on. */
+    readonly name: string,
     private readonly environment: Environment,
     private readonly poolSettings: PoolSettings,
   ) {
@@ -33,6 +42,10 @@ export class Link {
 
   get pools(): ProducerPool[] {
     return [this.pool, ...this.ownPools.values()];
+  }
+
+  placeOf(name: string): Place {
+    return { provider: this.name, name };
   }
 
   /** A destination with a quota has producers of its own, or the sends that wait for it would hold up all others. */
@@ -151,6 +164,7 @@ export class Links {
     private readonly resolve: (choice: ProviderChoice) => Provider,
     private readonly environment: Environment,
     private readonly poolSettings: PoolSettings,
+    readonly alerts: Alerts,
   ) {
     this.main = this.to(main);
   }
@@ -162,7 +176,7 @@ export class Links {
   /** The app's own provider, unless another is named. */
   of(choice: ProviderChoice | undefined): Link {
     if (choice === undefined) return this.main;
-    let link = this.byChoice.get(choice);
+    let link = this.byChoice.get(choice) ?? this.all.find(({ name }) => name === choice);
     if (!link) {
       link = this.to(this.resolve(choice));
       if (!Array.isArray(choice)) this.byChoice.set(choice, link);
@@ -171,7 +185,11 @@ export class Links {
   }
 
   to(provider: Provider): Link {
-    const link = this.byProvider.get(provider) ?? new Link(provider, this.environment, this.poolSettings);
+    let link = this.byProvider.get(provider);
+    if (link) return link;
+    const { kind } = provider.admin;
+    const others = this.all.filter((other) => other.provider.admin.kind === kind).length;
+    link = new Link(provider, others === 0 ? kind : `${kind}-${others + 1}`, this.environment, this.poolSettings);
     this.byProvider.set(provider, link);
     return link;
   }

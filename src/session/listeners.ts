@@ -102,7 +102,9 @@ export class Listeners {
         custody.keep(received, transaction); // If none could be opened, that is a failed attempt.
       }
       if (received.delivery.interrupted) await received.intake.guard(received);
-      await scope.run(listener, received.message);
+      const { message, intake } = received;
+      const call = (): unknown => scope.run(listener, message);
+      await (this.messaging.settings.tracer?.process(intake.target.definition.name, [message], call) ?? call());
       if (scope.hasSupervisedSends) await scope.checkSends();
     } catch (error) {
       thrown = { error };

@@ -22,12 +22,14 @@ import {
 } from './send-options.js';
 import { Sessions } from './sessions.js';
 import type { Targets } from './targets.js';
+import type { Tracer } from './tracer.js';
 
 const NO_OPTIONS: CheckedSendOptions = {};
 
 export interface MessagingSettings {
   readonly maxTransactions: number;
   readonly stopTimeout: number;
+  readonly tracer?: Tracer | undefined;
 }
 
 /** What all of an app's producers and sessions share. Each call is given the scope that it is made in, if any. */
@@ -45,7 +47,7 @@ export class Messaging {
     readonly coordinator: Coordinator,
     readonly settings: MessagingSettings,
   ) {
-    this.requester = new Requester(environment);
+    this.requester = new Requester(environment, settings.tracer);
   }
 
   get isStopping(): boolean {
@@ -61,6 +63,7 @@ export class Messaging {
       const refusal = options.outsideTransaction ? undefined : scope?.refusal;
       if (refusal) return this.refuse(refusal, scope as Scope, definition.name);
       this.assertOpen();
+      assertAccepted(scope, link, definition.name);
       const transaction = options.outsideTransaction ? undefined : scope?.transaction;
       const body = definition.body.encode(input, options.replyTo !== undefined);
       const work = options.outsideTransaction || scope?.root.hasEnded ? undefined : scope?.root;
@@ -76,6 +79,19 @@ export class Messaging {
 
   /** Resolves to the message's id: at once in a transaction, else once it is stored. */
   post(transaction: Transaction | undefined, link: Link, outgoing: Outgoing, weight: number): Promise<string> {
+    const { tracer } = this.settings;
+    if (!tracer) return this.postAsItIs(transaction, link, outgoing, weight);
+    return tracer.send(outgoing, transaction !== undefined, (traced) =>
+      this.postAsItIs(transaction, link, traced, weight),
+    );
+  }
+
+  private postAsItIs(
+    transaction: Transaction | undefined,
+    link: Link,
+    outgoing: Outgoing,
+    weight: number,
+  ): Promise<string> {
     const { id } = outgoing.envelope;
     if (transaction) {
       transaction.add(link.provider, outgoing, weight);
@@ -105,6 +121,7 @@ export class Messaging {
       const running = scope?.root.hasEnded === false ? scope : undefined;
       this.assertOpen();
       if (this.state === 'stopping' && !running) throw stopped();
+      assertAccepted(running, link, definition.name);
       return this.requester.call(link, definition, input, options, running);
     } catch (error) {
       return Promise.reject(error);
@@ -244,6 +261,12 @@ export class Messaging {
     log.error({ target, error: describeError(refusal) }, 'a late send was refused');
     return handled(Promise.reject(refusal));
   }
+}
+
+/** A handler that is running is work in flight, so its sends land, and it is its bean that waits. */
+function assertAccepted(scope: Scope | undefined, { provider }: Link, name: string): void {
+  const isHandler = scope?.root.noteOutlet(provider, name) === true;
+  if (!isHandler && provider.pauses.refusesSendsTo(name)) throw provider.pauses.refusal(name);
 }
 
 function stopped(): BeanpostError {

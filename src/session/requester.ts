@@ -5,12 +5,13 @@ import { BeanpostError, BusinessError } from '../core/errors.js';
 import type { Failure } from '../core/failure.js';
 import { timedId } from '../core/ids.js';
 import type { Envelope } from '../core/message.js';
-import type { Environment } from '../provider/provider.js';
+import type { Environment, Outgoing } from '../provider/provider.js';
 import type { Scope } from '../transaction/scope.js';
 import { composeSend, type SendDefinition, weightOf } from './compose.js';
 import type { Link } from './link.js';
 import { ReplyQueue } from './reply-queue.js';
 import type { CheckedGatherOptions } from './send-options.js';
+import type { Tracer } from './tracer.js';
 
 /** What a topic's subscribers answered, in the order the answers came. */
 export interface Gathered<Reply> {
@@ -47,7 +48,10 @@ export class Requester {
   private readonly calls = new Map<string, Call>();
   private readonly replyQueues = new Map<Link, ReplyQueue>();
 
-  constructor(private readonly environment: Environment) {}
+  constructor(
+    private readonly environment: Environment,
+    private readonly tracer: Tracer | undefined,
+  ) {}
 
   get pending(): number {
     return this.calls.size;
@@ -71,6 +75,23 @@ export class Requester {
     const { id = correlationId, properties, type, priority, persistent, unitOfOrder } = options;
     const headers = { properties, type, priority, persistent, unitOfOrder, correlationId, timeToLive: timeout };
     const outgoing = composeSend(destination, body, headers, id, now, replyQueue.name);
+    const call = (request: Outgoing): Promise<unknown> =>
+      this.ask(link, request, weightOf(body), { destination, scope }, options);
+    return this.tracer ? this.tracer.send(outgoing, false, call) : call(outgoing);
+  }
+
+  /** Sends a request, and waits for its answers. */
+  private ask(
+    link: Link,
+    outgoing: Outgoing,
+    weight: number,
+    { destination, scope }: PendingRequest,
+    options: CheckedGatherOptions,
+  ): Promise<unknown> {
+    const { clock } = this.environment;
+    const { signal, timeout } = options;
+    const correlationId = outgoing.envelope.correlationId as string;
+    const replyQueue = this.replyQueueOn(link);
     return new Promise((resolve, reject) => {
       const timer = clock.after(timeout, () => this.timeOut(call));
       const answers = { replies: [], failures: [] };
@@ -91,8 +112,7 @@ export class Requester {
         call.stopListening = () => listener[Symbol.dispose]();
       }
       const sends = [outgoing];
-      const send = (): unknown =>
-        this.calls.has(correlationId) && link.poolFor(sends).commit(sends, weightOf(body), undefined);
+      const send = (): unknown => this.calls.has(correlationId) && link.poolFor(sends).commit(sends, weight, undefined);
       const sending = replyQueue.isOpen ? (send() as Promise<unknown>) : replyQueue.open().then(send);
       sending.catch((error: unknown) => this.fail(call, error));
       if (scope) this.onScopedRequest?.();

@@ -1,9 +1,10 @@
 import type { Logger } from 'pino';
+import type { Occurrence } from '../core/alerts.js';
 import { backoffDelay, RECOVERY_BACKOFF } from '../core/backoff.js';
 import type { Clock } from '../core/clock.js';
-import { errorPolicy, type ParkingPolicy, type Spec } from '../core/destination-spec.js';
+import { displayName, errorPolicy, type ParkingPolicy, type Spec } from '../core/destination-spec.js';
 import { BeanpostError } from '../core/errors.js';
-import { describeError, type Failure, type FailureReason } from '../core/failure.js';
+import { describeError, type ErrorDetails, type Failure, type FailureReason } from '../core/failure.js';
 import { derivedId } from '../core/ids.js';
 import type { EncodedBody, Envelope } from '../core/message.js';
 import { expire, failureOf, hasWaitingCaller, park } from '../provider/outgoing.js';
@@ -17,6 +18,8 @@ import type { Redelivery } from './redelivery.js';
 
 /** What the messages of a bean, a bridge or a session's consumer are settled by. */
 export interface Subject {
+  /** A bean's. */
+  readonly name?: string | undefined;
   readonly destination: SendDefinition;
   readonly source: Spec;
   readonly errorsTo: ParkingPolicy;
@@ -30,6 +33,7 @@ const REPLY_INDEX = -1;
 
 /** Turns the end of a run into one commit. Each method resolves once the message is settled, or lost to us. */
 export class Settler {
+  readonly counts = { retried: 0, parked: 0 };
   private readonly pauses = new Set<() => void>();
   private insisting = true;
 
@@ -102,21 +106,31 @@ export class Settler {
   }
 
   async fail(delivery: Delivery, reason: FailureReason, thrown: unknown): Promise<void> {
-    const { envelope } = delivery;
     const { source, options } = this.subject;
     const error = describeError(thrown);
     const timestamp = this.clock.now();
     const outcome = afterFailure(reason, delivery, options.redelivery, timestamp);
     const { attempts } = outcome;
     if (outcome.kind === 'retry') {
-      const { delay } = outcome;
-      const firstError = envelope.firstError ?? { ...error, stack: undefined };
-      this.log.warn({ messageId: envelope.id, attempts, error, retryIn: delay }, 'message failed; it will be retried');
-      await this.insist(delivery, [], [{ kind: 'retry', delivery, delay, attempts, firstError }]);
-      return;
+      return this.retry(delivery, error, attempts, outcome.delay);
     }
     const failure = failureOf(source, delivery, { reason, error, attempts, timestamp });
     await this.park(delivery, failure, [{ kind: 'acknowledge', delivery }]);
+  }
+
+  /** For a failure that is an outage's fault, and so costs no attempt. */
+  postpone(delivery: Delivery, thrown: unknown, delay: number): Promise<void> {
+    return this.retry(
+      delivery,
+      describeError(thrown),
+      delivery.attempts,
+      Math.min(delay, delivery.longestRetry ?? delay),
+    );
+  }
+
+  alert(occurrence: Omit<Occurrence, 'log' | 'bean' | 'destination'>): void {
+    const { name, source } = this.subject;
+    this.links.alerts.raise({ ...occurrence, log: this.log, bean: name, destination: displayName(source) });
   }
 
   /** For a rollback that was asked for. It counts as an attempt, so that it cannot go on for ever, and is not logged. */
@@ -200,16 +214,28 @@ export class Settler {
     return Promise.all(commits);
   }
 
+  private async retry(delivery: Delivery, error: ErrorDetails, attempts: number, delay: number): Promise<void> {
+    const { id: messageId, firstError = { ...error, stack: undefined } } = delivery.envelope;
+    const message = 'message failed; it will be retried';
+    this.counts.retried++;
+    this.alert({ type: 'retry', level: 'warn', message, messageId, error, details: { attempts, retryIn: delay } });
+    await this.insist(delivery, [], [{ kind: 'retry', delivery, delay, attempts, firstError }]);
+  }
+
   private async park(delivery: Delivery, failure: Failure, settlements: readonly Settlement[]): Promise<void> {
     const { envelope } = delivery;
     const errorsTo = this.errorPolicyFor(envelope);
     const { reason, attempts, error } = failure;
     const sends = [...park(errorsTo, envelope, failure), ...this.replyOfFailure(envelope, failure)];
-    if (!(await this.insist(delivery, sends, settlements)) || errorsTo === 'discard') return;
+    if (!(await this.insist(delivery, sends, settlements))) return;
+    this.counts.parked++;
     const level = reason === 'business' ? 'warn' : 'error';
-    const fields = { messageId: envelope.id, attempts, error, reason };
-    if (errorsTo === 'log') this.log[level](fields, 'message failed for good; deleted');
-    else this.log[level]({ ...fields, parkedIn: errorsTo.name }, 'message failed for good; parked');
+    const messageId = envelope.id;
+    // This line is all that is left of the message, so it is never held back.
+    if (errorsTo === 'log') this.log[level]({ messageId, attempts, error, reason }, 'message failed for good; deleted');
+    if (typeof errorsTo === 'string') return;
+    const details = { attempts, reason, parkedIn: errorsTo.name };
+    this.alert({ type: 'parked', level, message: 'message failed for good; parked', messageId, error, details });
   }
 
   /** An app refuses a loop of its own at start, but two apps can make one between them. */

@@ -13,7 +13,7 @@ export async function* snapshotOf(
   const { admin } = link.provider;
   await link.open();
   if (!(await admin.stats(definition.name))) return;
-  const view = { snapshot: true, matches: selector?.matches.bind(selector) };
+  const view = { snapshot: 'current', matches: selector?.matches.bind(selector) } as const;
   let cursor: string | undefined;
   do {
     const page = await admin.browse(definition.name, { cursor, limit: PAGE }, view);

@@ -84,6 +84,11 @@ export class Scope {
     return undefined;
   }
 
+  /** Returns whether this is a running handler, whose bean keeps track of where it sends. */
+  noteOutlet(_provider: Provider, _name: string): boolean {
+    return false;
+  }
+
   isWithin(other: Scope): boolean {
     return this === other || this.parent?.isWithin(other) === true;
   }

@@ -20,6 +20,7 @@ export function wrap(provider: Provider, changes: Partial<Provider>): Provider {
   return {
     capabilities: provider.capabilities,
     admin: provider.admin,
+    pauses: provider.pauses,
     identify: () => provider.identify(),
     health: () => provider.health(),
     open: (environment) => provider.open(environment),

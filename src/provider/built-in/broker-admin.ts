@@ -1,6 +1,7 @@
+import { setImmediate } from 'node:timers/promises';
 import type { Envelope } from '../../core/message.js';
 import { readCursor } from '../cursor.js';
-import type { Delivery, Page, ProviderAdmin, Range, Stats, View } from '../provider.js';
+import type { Delivery, Page, ProviderAdmin, Range, Stats, Storage, View } from '../provider.js';
 import { Checkout, RowDelivery } from './checkout.js';
 import type { Directory } from './directory.js';
 import { type Entry, isCurrent, isWaiting } from './entry.js';
@@ -8,13 +9,24 @@ import { READ_MESSAGES } from './heap.js';
 import type { Journal } from './journal.js';
 import { pageOf } from './ledger.js';
 import type { Queue } from './queue.js';
-import type { Row } from './store.js';
+import type { Row, Store } from './store.js';
 
 /** A page of a search ends after this many messages, found or not, so that no call takes long. */
 const MOST_SEARCHED = 100_000;
 
 export class BrokerAdmin implements ProviderAdmin {
-  constructor(private readonly parts: () => { readonly directory: Directory; readonly journal: Journal }) {}
+  readonly kind = 'built-in';
+  readonly reach = undefined;
+  readonly backup: ProviderAdmin['backup'];
+  /** So that asking again reads no body again. */
+  private readonly timestamps = new WeakMap<Entry, number>();
+
+  constructor(
+    private readonly store: Store,
+    private readonly parts: () => { readonly directory: Directory; readonly journal: Journal },
+  ) {
+    this.backup = store.backup?.bind(store);
+  }
 
   async list(): Promise<string[]> {
     return [...this.parts().directory.targets.keys()];
@@ -24,6 +36,19 @@ export class BrokerAdmin implements ProviderAdmin {
     return this.parts().directory.targets.get(name)?.stats();
   }
 
+  async oldest(name: string): Promise<number | undefined> {
+    const { directory, journal } = this.parts();
+    const [entry] = directory.queue(name).ledger.after(0);
+    if (!entry) return undefined;
+    if (!this.timestamps.has(entry) && !journal.isCutOff)
+      for (const [, row] of await journal.read([entry])) this.timestamps.set(entry, row.envelope.timestamp);
+    return this.timestamps.get(entry);
+  }
+
+  async storage(): Promise<Storage | undefined> {
+    return this.store.problem === undefined ? this.store.storage?.() : undefined;
+  }
+
   async browse(name: string, { cursor, limit }: Range, { matches, snapshot }: View = {}): Promise<Page<Delivery>> {
     const queue = this.parts().directory.queue(name);
     const [start = 0, end = snapshot ? queue.ledger.lastSeq : Number.POSITIVE_INFINITY] = readCursor(cursor);
@@ -31,12 +56,15 @@ export class BrokerAdmin implements ProviderAdmin {
     let found: [Entry, Row][] = [];
     let after: number | undefined = start;
     for (let searched = 0; after !== undefined && found.length === 0 && searched < MOST_SEARCHED; searched += step) {
+      if (searched > 0) await setImmediate(); // Rows that are in memory come with no turn of the event loop.
       const { items, last } = await this.read(queue, after, step, end);
-      found = items.filter(([entry, row]) => (!snapshot || isCurrent(entry)) && matches?.(row.envelope) !== false);
+      found = items.filter(
+        ([entry, row]) => (snapshot !== 'current' || isCurrent(entry)) && matches?.(row.envelope) !== false,
+      );
       after = found.length > limit ? found[limit - 1]?.[0].seq : last;
     }
     return {
-      items: found.slice(0, limit).map(([entry, row]) => new RowDelivery(entry, row)),
+      items: found.slice(0, limit).map(([entry, row]) => new RowDelivery(queue, entry, row)),
       cursor: after === undefined ? undefined : snapshot ? `${after}.${end}` : `${after}`,
     };
   }

@@ -2,6 +2,7 @@ import { type Bounds, isDurable, type Spec, settingsOf } from '../../core/destin
 import { BeanpostError, handled } from '../../core/errors.js';
 import { randomId } from '../../core/ids.js';
 import { assertRemovable } from '../in-use.js';
+import { Pauses, type PauseTable } from '../pauses.js';
 import type {
   Capabilities,
   Consumer,
@@ -27,7 +28,7 @@ import { Load } from './load.js';
 import { Memory } from './memory.js';
 import { Mover } from './mover.js';
 import { Queue, type QueueParts } from './queue.js';
-import { PAGED, type Store } from './store.js';
+import { PAGED, type SavedSpec, type Store } from './store.js';
 
 const RESTORE_PAGE = 4096;
 const DEFAULT_MEMORY = 64 * 1024 * 1024;
@@ -47,7 +48,8 @@ interface Parts extends QueueParts {
 /** The built-in provider: an index in memory, with the truth in a `Store`. */
 export class Broker implements Provider {
   readonly capabilities: Capabilities;
-  readonly admin: ProviderAdmin = new BrokerAdmin(() => this.parts);
+  readonly admin: ProviderAdmin;
+  readonly pauses: Pauses = new Pauses((change, name) => this.changePauses(change, name));
   readonly decisions: DecisionLog | undefined;
   private readonly consumers = new Set<QueueConsumer>();
   private opened: Parts | undefined;
@@ -61,6 +63,7 @@ export class Broker implements Provider {
     private readonly settings: BrokerSettings = {},
   ) {
     const { durable } = store;
+    this.admin = new BrokerAdmin(store, () => this.parts);
     this.capabilities = { durable, atomicCommit: true, deduplication: true, selectiveConsumers: true, sorting: true };
     this.decisions = durable
       ? {
@@ -78,10 +81,17 @@ export class Broker implements Provider {
     const { memory = Math.min(DEFAULT_MEMORY, HEAP / 16) } = this.settings;
     const load = new Load('The broker', environment);
     load.configure(this.settings, HEAP * SHARE_OF_HEAP + (this.settings.memory ?? 0));
-    const shared = { environment, journal, mover, load, memory: new Memory(memory, this.store.durable, load) };
+    const shared = {
+      environment,
+      pauses: this.pauses,
+      journal,
+      mover,
+      load,
+      memory: new Memory(memory, this.store.durable, load),
+    };
     const directory = new Directory(
       (spec) => new Queue(spec, shared),
-      (name, spec) => journal.save(name, spec),
+      (name, spec) => journal.save(name, spec && this.withPauses(spec)),
     );
     const admission = new Admission(journal, environment.clock, (sends) => this.withoutRepeats(sends));
     this.opened = { ...shared, directory, admission };
@@ -90,8 +100,11 @@ export class Broker implements Provider {
     try {
       const onBack = (): void => this.consumers.forEach((consumer) => void consumer.wake());
       const onLost = (): void => this.consumers.forEach((consumer) => void consumer.loseAll());
-      directory.restore(await this.store.open({ ...environment, onBack, onLost }));
+      const saved = await this.store.open({ ...environment, onBack, onLost });
+      directory.restore(saved.map(({ paused: _, ...spec }) => spec));
+      this.pauses.replace(new Map());
       await this.restoreMessages(directory, journal);
+      this.pauses.replace(new Map(saved.flatMap(({ name, paused }) => (paused ? [[name, paused]] : []))));
     } catch (error) {
       await this.close();
       throw error;
@@ -119,7 +132,10 @@ export class Broker implements Provider {
     const { directory, journal } = this.parts;
     const target = directory.targets.get(name);
     if (!target) return;
-    assertRemovable(name, target.stats(), discard);
+    const stats = target.stats();
+    assertRemovable(name, stats, discard);
+    const kept = [...this.pauses.table].filter(([each]) => each !== name && !stats.subscriptions.includes(each));
+    this.pauses.replace(new Map(kept));
     await Promise.all([directory.delete(target), journal.write(() => {})]);
   }
 
@@ -150,7 +166,10 @@ export class Broker implements Provider {
     decision?: Decision,
   ): Promise<void> {
     try {
-      return this.parts.admission.admit(sends, (rest) => this.prepare(rest, settlements, decision), deadline);
+      const { admission, environment } = this.parts;
+      const outcome = admission.admit(sends, (rest) => this.prepare(rest, settlements, decision), deadline);
+      environment.observer?.committing(sends, settlements, outcome);
+      return outcome;
     } catch (error) {
       return Promise.reject(error);
     }
@@ -172,6 +191,21 @@ export class Broker implements Provider {
   private get parts(): Parts {
     if (this.opened) return this.opened;
     throw new BeanpostError('NOT_RUNNING', 'The broker is not open.');
+  }
+
+  private withPauses(spec: Spec): SavedSpec {
+    const paused = this.pauses.table.get(spec.name);
+    return paused ? { ...spec, paused } : spec;
+  }
+
+  private async changePauses(change: (table: PauseTable) => PauseTable, name: string): Promise<void> {
+    const { directory, journal } = this.parts;
+    const { spec } = directory.targets.get(name) ?? directory.declare({ kind: 'queue', name });
+    this.pauses.replace(change(this.pauses.table));
+    for (const queue of directory.queues()) queue.releaseWithheld();
+    for (const consumer of this.consumers) consumer.wake();
+    if (isDurable(spec)) journal.save(name, this.withPauses(spec));
+    await journal.write(() => {});
   }
 
   private prepare(

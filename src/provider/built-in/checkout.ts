@@ -12,6 +12,7 @@ export class RowDelivery implements Delivery {
   readonly interrupted: boolean;
 
   constructor(
+    readonly queue: Queue,
     readonly entry: Entry,
     readonly row: Row,
   ) {
@@ -19,6 +20,18 @@ export class RowDelivery implements Delivery {
     this.attempts = row.attempts;
     this.interrupted = entry.interrupted;
     this.deliveryCount = row.deliveries + (entry.interrupted ? 2 : 1);
+  }
+
+  get source(): string {
+    return this.queue.spec.name;
+  }
+
+  get due(): number | undefined {
+    return this.row.held ? undefined : this.row.due;
+  }
+
+  get cursor(): string {
+    return String(this.entry.seq - 1);
   }
 }
 
@@ -37,12 +50,12 @@ export class Checkout extends RowDelivery {
 
   /** The entry must already be checked out of its queue. */
   constructor(
-    readonly queue: Queue,
+    queue: Queue,
     entry: Entry,
     row: Row,
     private readonly holder: Holder | undefined,
   ) {
-    super(entry, row);
+    super(queue, entry, row);
   }
 
   /** Takes the message out of its queue, once `gate` opens, or, given the row that was written for it, puts it back. */

@@ -28,17 +28,18 @@ export class QueueConsumer implements Consumer, Holder {
   }
 
   next(): Delivery | undefined {
-    const entry = this.closing || this.journal.isCutOff ? undefined : this.take();
+    const entry = this.isHeldBack || this.journal.isCutOff ? undefined : this.take();
     if (!entry) return undefined;
     const checkout = new Checkout(this.queue, entry, entry.row as Row, this);
     this.queue.checkOut(entry);
     checkout.slot = this.unsettled.push(checkout) - 1;
+    this.queue.parts.environment.observer?.delivered(checkout);
     return checkout;
   }
 
   async isExpecting(): Promise<boolean> {
     await this.journal.flushed();
-    return !this.closing && (this.lane.hasReady || this.ownLane?.hasReady === true);
+    return !this.isHeldBack && (this.lane.hasReady || this.ownLane?.hasReady === true);
   }
 
   settled(checkout: Checkout): void {
@@ -60,6 +61,11 @@ export class QueueConsumer implements Consumer, Holder {
   close(): Promise<void> {
     this.closing ??= this.finish();
     return this.closing;
+  }
+
+  private get isHeldBack(): boolean {
+    const { parts, spec } = this.queue;
+    return this.closing !== undefined || parts.pauses.holds(spec, 'consumption');
   }
 
   private take(): Entry | undefined {

@@ -2,6 +2,7 @@ import { isDurable, type Spec, settingsOf } from '../../core/destination-spec.js
 import type { ErrorDetails } from '../../core/failure.js';
 import { type Envelope, payloadSize } from '../../core/message.js';
 import { expire, moveTo } from '../outgoing.js';
+import type { Pauses } from '../pauses.js';
 import type { Environment, Outgoing, Stats } from '../provider.js';
 import type { Checkout } from './checkout.js';
 import { type Entry, type EntryState, isWaiting, summarize } from './entry.js';
@@ -19,6 +20,7 @@ import { gather, partOf, Works } from './works.js';
 /** What all of a broker's queues share. */
 export interface QueueParts {
   readonly environment: Environment;
+  readonly pauses: Pauses;
   readonly journal: Journal;
   readonly mover: Mover;
   readonly memory: Memory;
@@ -51,10 +53,14 @@ export class Queue {
   private pending = 0;
   private total = 0;
   private bytes = 0;
+  private pendingBytes = 0;
+  private totalBytes = 0;
+  /** What has landed while insertion was paused. */
+  private readonly withheld = new Set<Entry>();
 
   constructor(
     private settings: Spec,
-    private readonly parts: QueueParts,
+    readonly parts: QueueParts,
   ) {
     const { environment, journal, mover } = parts;
     const { clock, log } = environment;
@@ -85,10 +91,20 @@ export class Queue {
   }
 
   stats(): Stats {
-    const { pending, total, bytes } = this;
+    const { pending, total, bytes, pendingBytes, totalBytes } = this;
     const { consumers } = this.lanes;
     const current = this.ledger.size - pending;
-    return { kind: this.spec.kind, current, pending, total, bytes, consumers, subscriptions: [] };
+    return {
+      kind: this.spec.kind,
+      current,
+      pending,
+      total,
+      bytes,
+      pendingBytes,
+      totalBytes,
+      consumers,
+      subscriptions: [],
+    };
   }
 
   /** Makes room for a message whose write is about to start. `arrive` or `abandon` must follow. */
@@ -145,6 +161,7 @@ export class Queue {
 
   /** Takes a waiting entry away from every lane. `remove` or `putBack` must follow. */
   checkOut(entry: Entry): void {
+    if (entry.state === 'delayed') this.withheld.delete(entry);
     this.setState(entry, 'out');
     this.lanes.window.leave(entry);
   }
@@ -172,6 +189,12 @@ export class Queue {
     this.parts.load.memory += gained;
     if (!entry.stored) entry.row = row;
     this.offer(entry, row.due, row.envelope.expiration); // Its expiry may have come, and been ignored, while it was out.
+  }
+
+  releaseWithheld(): void {
+    if (this.parts.pauses.holds(this.settings, 'insertion')) return;
+    for (const entry of this.withheld) if (isDelayed(entry)) this.place(entry, undefined);
+    this.withheld.clear();
   }
 
   /** Drops its messages. Resolves once the store has. */
@@ -210,6 +233,7 @@ export class Queue {
 
   private index(entry: Entry, { unit }: RowSummary): void {
     this.total++;
+    this.totalBytes += entry.size;
     this.bytes += entry.size;
     this.ledger.add(entry);
     if (unit !== undefined) this.units.join(entry, unit);
@@ -228,6 +252,9 @@ export class Queue {
     } else if (due !== undefined && due > this.parts.environment.clock.now()) {
       this.setState(entry, 'delayed');
       this.dueTimes.add(due, entry);
+    } else if (entry.state !== 'blocked' && this.parts.pauses.holds(this.settings, 'insertion')) {
+      this.setState(entry, 'delayed');
+      this.withheld.add(entry);
     } else if (entry.unit?.previous) {
       this.setState(entry, 'blocked');
     } else {
@@ -238,7 +265,9 @@ export class Queue {
 
   private setState(entry: Entry, state: EntryState): void {
     const before = entry.state;
-    this.pending += Number(isPending(state)) - Number(isPending(before));
+    const change = Number(isPending(state)) - Number(isPending(before));
+    this.pending += change;
+    this.pendingBytes += change * entry.size;
     entry.state = state;
     if (before === 'held' || state === 'held') this.works.noteHeld(entry, state === 'held' ? 1 : -1);
   }

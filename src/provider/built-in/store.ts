@@ -1,6 +1,7 @@
 import type { Spec } from '../../core/destination-spec.js';
 import type { Envelope, UnitOfWork } from '../../core/message.js';
-import type { Environment, StoredDecision } from '../provider.js';
+import type { Pause } from '../pauses.js';
+import type { Environment, Storage, StoredDecision } from '../provider.js';
 
 /** Holds the truth for the built-in broker. It has one caller, which never starts a write before the last one ends. */
 export interface Store {
@@ -8,7 +9,7 @@ export interface Store {
   /** Made when the store is, and kept with it. Known once it is open. */
   readonly identity: string;
   /** Takes sole ownership, and resolves to the destinations that were saved. */
-  open(host: StoreHost): Promise<Spec[]>;
+  open(host: StoreHost): Promise<SavedSpec[]>;
   /** Up to `limit` rows with a `seq` above `after`, in order, without their bodies. */
   scan(after: number, limit: number): Promise<RowSummary[]>;
   /** Leaves out the rows that do not exist. */
@@ -18,12 +19,17 @@ export interface Store {
   /** Applies the whole batch durably, in the order of its fields, or none of it. */
   write(batch: Batch): Promise<Written>;
   decisions(): Promise<StoredDecision[]>;
+  storage?(): Promise<Storage>;
+  /** As `ProviderAdmin.backup`. Writes go on meanwhile. */
+  backup?(directory: string): Promise<void>;
   /** For a store on a server: why it cannot be reached now, if it cannot. Its calls wait meanwhile. */
   readonly problem?: string | undefined;
   /** From now on, a call that would wait for the server or for ownership rejects instead. */
   stopWaiting?(): void;
   close(): Promise<void>;
 }
+
+export type SavedSpec = Spec & { readonly paused?: readonly Pause[] | undefined };
 
 export interface StoreHost extends Environment {
   /** The store can be reached again. */
@@ -82,7 +88,7 @@ export interface PutOnce {
 
 export class Batch {
   /** Saved by name. */
-  readonly destinations: Spec[] = [];
+  readonly destinations: SavedSpec[] = [];
   /** The names of destinations to delete. */
   readonly dropped: string[] = [];
   /** Inserted, or replaced by `seq`. */

@@ -48,7 +48,7 @@ export class Topic {
   stats(): Stats {
     const queues = [...this.subscriptions.keys()];
     const parts = queues.map((queue) => queue.stats());
-    const sum = (field: 'current' | 'pending' | 'bytes' | 'consumers'): number =>
+    const sum = (field: 'current' | 'pending' | 'bytes' | 'pendingBytes' | 'totalBytes' | 'consumers'): number =>
       parts.reduce((total, part) => total + (part[field] ?? 0), 0);
     return {
       kind: 'topic',
@@ -56,6 +56,8 @@ export class Topic {
       pending: sum('pending'),
       total: this.total,
       bytes: sum('bytes'),
+      pendingBytes: sum('pendingBytes'),
+      totalBytes: sum('totalBytes'),
       consumers: sum('consumers'),
       subscriptions: queues.map((queue) => queue.spec.name),
     };

@@ -3,6 +3,7 @@ import { isDurable, isSessionsTemporaryName, type Spec } from '../../core/destin
 import { BeanpostError } from '../../core/errors.js';
 import { describeError } from '../../core/failure.js';
 import { exclusivityConflict } from '../in-use.js';
+import type { Pauses } from '../pauses.js';
 import type { Consumer, Environment, Health, Outgoing, Settlement, Source } from '../provider.js';
 import { Reconnector } from '../reconnector.js';
 import { commitTo } from './commit.js';
@@ -10,6 +11,7 @@ import { CALL_LIMIT, Connection } from './connection.js';
 import { RabbitConsumer } from './consumer.js';
 import { TEMPORARY_LIFE } from './layout.js';
 import type { Address, Settings } from './options.js';
+import { PauseBoard } from './pause-board.js';
 import { Publisher } from './publisher.js';
 import type { AdminParts } from './rabbit-admin.js';
 import { Routes } from './routes.js';
@@ -24,6 +26,7 @@ export class Client implements AdminParts {
   readonly consumers = new Set<RabbitConsumer>();
   readonly reconnector: Reconnector<Site>;
   readonly clock: Clock;
+  readonly pauseBoard: PauseBoard;
   private readonly publisher: Publisher;
   private readonly awaitingSite = new Set<() => void>();
   private renewal: Timer | undefined;
@@ -31,8 +34,10 @@ export class Client implements AdminParts {
   constructor(
     private readonly settings: Settings,
     private readonly environment: Environment,
+    readonly pauses: Pauses,
   ) {
     const { clock } = environment;
+    this.pauseBoard = new PauseBoard(pauses, environment);
     this.clock = clock;
     const endpoints = settings.addresses.map((address) => ({
       name: address.name,
@@ -104,6 +109,7 @@ export class Client implements AdminParts {
     const consumer = new RabbitConsumer(spec, source, wake, {
       environment: this.environment,
       routes: this.routes,
+      pauses: this.pauses,
       consumerTimeout: this.settings.consumerTimeout,
       site: this.site,
       publish: (outgoing) => this.commit([outgoing], [], this.clock.elapsed() + CALL_LIMIT),
@@ -140,6 +146,7 @@ export class Client implements AdminParts {
   /** Subscriptions are back in place before anything is published, since the broker may be a new one. */
   private async connect(address: Address, signal: AbortSignal): Promise<Site> {
     const site = new Site(await Connection.open(address, this.settings, this.environment, signal), this.clock);
+    await this.pauseBoard.attach(site);
     this.routes.forget();
     for (const spec of [...this.routes.declared.values()]) {
       try {

@@ -7,6 +7,7 @@ import {
 } from '../../core/destination-spec.js';
 import { formatDuration } from '../../core/duration.js';
 import { selectorOf } from '../../selector/selector.js';
+import type { Pauses } from '../pauses.js';
 import type { Consumer, Delivery, Environment, Outgoing, Source } from '../provider.js';
 import { Exclusivity } from './exclusivity.js';
 import { Feed } from './feed.js';
@@ -22,6 +23,7 @@ import { isKeptFrom } from './wire.js';
 export interface ConsumerParts {
   readonly environment: Environment;
   readonly routes: Routes;
+  readonly pauses: Pauses;
   readonly consumerTimeout: number;
   site(): Site | undefined;
   publish(outgoing: Outgoing): Promise<void>;
@@ -36,6 +38,7 @@ export class RabbitConsumer implements Consumer {
   readonly feeds: readonly Feed[];
   acknowledged = 0;
   private readonly notes: Notes | undefined;
+  private readonly stopWatching: () => void;
   private turn = 0;
   private asleep = false;
   private closing: Promise<void> | undefined;
@@ -46,7 +49,7 @@ export class RabbitConsumer implements Consumer {
     wake: () => void,
     private readonly parts: ConsumerParts,
   ) {
-    const { environment, routes, site } = parts;
+    const { environment, routes, pauses, site } = parts;
     const concurrency = source.concurrency ?? (() => (isTemporary(spec) ? REPLY_PREFETCH : 1));
     const longestHold = longestHoldOf(spec, source.timeout ?? 0, parts.consumerTimeout);
     const notes = isDurable(spec) ? new Notes(spec.name, environment, site, parts.publish) : undefined;
@@ -82,6 +85,8 @@ export class RabbitConsumer implements Consumer {
         clock: environment.clock,
         environment,
         queue: () => (isPartition ? partitionQueue(spec.name, index - 1) : routes.nameOnBroker(spec.name)),
+        // One that is not durable would expire with no consumer, so it keeps its channel.
+        isSuspended: () => isDurable(spec) && this.isPaused,
         concurrency,
         site,
         redeclare,
@@ -90,25 +95,37 @@ export class RabbitConsumer implements Consumer {
         onLost: (delivery) => source.onLost?.(delivery),
       });
     });
+    this.stopWatching = pauses.watch(() => {
+      for (const feed of this.feeds) feed.followPause();
+      onReady();
+    });
+  }
+
+  private get isPaused(): boolean {
+    return this.parts.pauses.holds(this.spec, 'consumption');
   }
 
   next(): Delivery | undefined {
     const { feeds } = this;
-    for (let tried = 0; tried < feeds.length && !this.closing; tried++) {
+    for (let tried = 0; tried < feeds.length && !this.closing && !this.isPaused; tried++) {
       this.turn = (this.turn + 1) % feeds.length;
       const delivery = feeds[this.turn]?.next();
-      if (delivery) return delivery;
+      if (!delivery) continue;
+      this.parts.environment.observer?.delivered(delivery);
+      return delivery;
     }
     this.asleep = true;
     return undefined;
   }
 
   async isExpecting(): Promise<boolean> {
+    if (this.isPaused) return false;
     return (await Promise.all(this.feeds.map((feed) => feed.isExpecting()))).includes(true);
   }
 
   close(): Promise<void> {
     this.closing ??= (async () => {
+      this.stopWatching();
       await Promise.all(this.feeds.map((feed) => feed.close()));
       await this.notes?.close();
       await this.parts.onClosed(this);

@@ -18,6 +18,8 @@ export interface FeedPlan extends Omit<TapPlan, 'onActivity'> {
   /** Whether a consumer that comes later may be given the partition. */
   readonly yields: boolean;
   queue(): string;
+  /** Meanwhile it holds nothing, so that operators can reach every message. */
+  isSuspended(): boolean;
   concurrency(): number;
   site(): Site | undefined;
   /** Declares the source again, in case it was deleted. */
@@ -75,6 +77,7 @@ export class Feed {
 
   private async open(site: Site): Promise<void> {
     const { clock, gauge, exclusivity } = this.plan;
+    if (this.plan.isSuspended()) return;
     await exclusivity?.beforeConsuming(site);
     const channel = await inTime(clock, site.connection.consuming.createChannel());
     if (this.closed) return closeChannel(watchChannel(channel), clock);
@@ -101,6 +104,17 @@ export class Feed {
     this.retry?.cancel();
     this.failures = 0;
     this.reopen(redeclare);
+  }
+
+  followPause(): void {
+    if (!this.started) return;
+    this.perform(async () => {
+      const { tap } = this;
+      if (!tap && !this.plan.isSuspended() && !this.fault) this.reopen(false);
+      if (!tap || !this.plan.isSuspended()) return;
+      this.draining = true;
+      await this.recycle(tap);
+    });
   }
 
   async close(): Promise<void> {

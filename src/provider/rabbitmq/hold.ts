@@ -53,6 +53,7 @@ export class Hold {
 
 /** Whatever has the channel that a hold belongs to. */
 export interface Holder {
+  readonly source: string;
   /** The copy to publish for a retry; `undefined` if the retry waits in place. */
   copyFor(retry: Retry): Outgoing | undefined;
   /** Called once the commit's sends are confirmed. A retry that was published comes as `acknowledge`. */
@@ -81,6 +82,10 @@ export class Handout implements Delivery {
     this.interrupted = hold.interrupted;
     this.deliveryCount = hold.deliveries + (hold.interrupted ? 2 : 1);
     hold.handout = this;
+  }
+
+  get source(): string {
+    return this.holder.source;
   }
 
   /** Its channel has closed. A tag means nothing on another channel, so it can never be settled. */

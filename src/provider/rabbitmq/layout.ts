@@ -18,6 +18,9 @@ export const DISCARD: string = `${SHARED}.discard`;
 /** An exchange that only holds a random id for its virtual host. */
 export const IDENTITY: string = `${SHARED}.identity`;
 
+/** A queue whose one message says what is paused, and the key under which changes are announced. */
+export const PAUSE_BOARD: string = `${SHARED}.pauses`;
+
 export const DEFAULT_PARTITIONS = 8;
 /**
  * The same for every consumer, always. The broker hands out returned messages in the order of their return, so a consumer

@@ -12,7 +12,7 @@ import { Scoop } from './scoop.js';
 import { unsupported } from './unsupported.js';
 
 /** There is no looking without taking, so each page takes all the messages in front of it too. */
-const DEEPEST = 10_000;
+export const DEEPEST = 10_000;
 const PAGE_BYTES = 16 * 1024 * 1024;
 const RETURN_LIMIT = 5_000;
 
@@ -39,12 +39,12 @@ export class Look implements Holder {
 
   constructor(
     private readonly channel: Channel,
-    private readonly queue: string,
+    readonly source: string,
     private readonly caller: Caller,
     private readonly clock: Clock,
   ) {
     this.holds = new Holds(channel, clock);
-    this.scoop = new Scoop(channel, queue, clock);
+    this.scoop = new Scoop(channel, source, clock);
     this.ended = new Promise((resolve) => {
       this.end = resolve;
     });
@@ -62,7 +62,7 @@ export class Look implements Holder {
     while (more && items.length < limit && bytes < PAGE_BYTES && !(passed >= DEEPEST && items.length > 0)) {
       if (passed >= DEEPEST) {
         const what = `looking past the first ${DEEPEST} messages`;
-        throw unsupported({ kind: 'queue', name: this.queue }, what, 'Replay or purge those first');
+        throw unsupported({ kind: 'queue', name: this.source }, what, 'Replay or purge those first');
       }
       if (this.fetched.size === 0) {
         // Doubling keeps the scoops few, and takes no more large bodies than it has needed so far.
@@ -125,7 +125,7 @@ export class Look implements Holder {
   /** So that the next look or count sees them. */
   private async awaitReturn(deadline: number): Promise<void> {
     while (this.holds.size > 0 && this.clock.elapsed() < deadline) {
-      const queue = await this.caller.checkQueue(this.queue);
+      const queue = await this.caller.checkQueue(this.source);
       if (!queue || queue.consumerCount > 0 || queue.messageCount >= this.holds.size + this.scoop.left) return;
       await setTimeout(2);
     }

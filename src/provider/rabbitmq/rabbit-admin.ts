@@ -1,15 +1,17 @@
 import type { Clock } from '../../core/clock.js';
-import type { Spec } from '../../core/destination-spec.js';
+import { type Spec, withoutParkingSuffix } from '../../core/destination-spec.js';
 import { BeanpostError } from '../../core/errors.js';
 import type { Envelope } from '../../core/message.js';
+import { RecentMap } from '../../core/recent-map.js';
 import { readCursor } from '../cursor.js';
 import type { Delivery, Page, ProviderAdmin, Range, Stats, View } from '../provider.js';
 import { inTime } from './connection.js';
 import type { RabbitConsumer } from './consumer.js';
 import { isForeign, partitionsOf, queuesOf } from './layout.js';
-import { Look, type Search } from './look.js';
+import { DEEPEST, Look, type Search } from './look.js';
 import type { Routes } from './routes.js';
 import type { Site } from './site.js';
+import type { Topology } from './topology.js';
 import { unsupported } from './unsupported.js';
 
 export interface AdminParts {
@@ -19,15 +21,33 @@ export interface AdminParts {
   connectedSite(): Promise<Site>;
 }
 
+const UNKNOWN_BYTES = { bytes: undefined, pendingBytes: undefined, totalBytes: undefined };
+const ANSWER_LIFE = 60_000;
+
 export class RabbitAdmin implements ProviderAdmin {
+  readonly kind = 'rabbitmq';
+  readonly reach: number = DEEPEST;
+  /** Asking for a queue that is not there puts an error in the broker's log, so the answer is kept for a while. */
+  private readonly unpartitioned = new RecentMap<string, number>(10_000);
   /** One look at a time, or each would miss what the other holds. */
   private lastLook: Promise<unknown> = Promise.resolve();
 
   constructor(private readonly parts: () => AdminParts) {}
 
-  /** AMQP cannot list queues, so these are the ones that this process has declared. */
+  /** AMQP cannot list queues, so these are the ones that this process has declared or sent to. */
   async list(): Promise<string[]> {
-    return [...this.parts().routes.declared.keys()];
+    return this.parts().routes.names();
+  }
+
+  /** Only what this process's consumers hold can be seen, which is the head of the queue. */
+  async oldest(name: string): Promise<number | undefined> {
+    const feeds = [...this.parts().consumers].flatMap(({ spec, feeds }) => (spec.name === name ? feeds : []));
+    const times = feeds.flatMap(({ tap }) => tap?.holds.oldest?.envelope.timestamp ?? []);
+    return times.length > 0 ? Math.min(...times) : undefined;
+  }
+
+  async storage(): Promise<undefined> {
+    return undefined;
   }
 
   async stats(name: string): Promise<Stats | undefined> {
@@ -48,7 +68,7 @@ export class RabbitAdmin implements ProviderAdmin {
       current: sum('current'),
       pending: sum('pending'),
       total: Math.max(0, ...parts.map((part) => part?.total ?? 0)),
-      bytes: undefined,
+      ...UNKNOWN_BYTES,
       consumers: sum('consumers'),
       subscriptions: subscriptions.map((each) => each.name),
     };
@@ -78,7 +98,7 @@ export class RabbitAdmin implements ProviderAdmin {
     let current = plain.messageCount;
     let pending = 0;
     let acknowledged = 0;
-    const partitions = spec ? partitionsOf(spec) : await topology.countPartitions(name);
+    const partitions = spec ? partitionsOf(spec) : await this.countPartitions(topology, name);
     for (const queue of queuesOf(name, partitions).slice(1))
       current += (await caller.checkQueue(queue))?.messageCount ?? 0;
     for (const consumer of consumers) {
@@ -96,10 +116,18 @@ export class RabbitAdmin implements ProviderAdmin {
       current,
       pending,
       total,
-      bytes: undefined,
+      ...UNKNOWN_BYTES,
       consumers: plain.consumerCount,
       subscriptions: [],
     };
+  }
+
+  private async countPartitions(topology: Topology, name: string): Promise<number> {
+    const now = this.parts().clock.elapsed();
+    if ((this.unpartitioned.get(name) ?? 0) > now) return 0;
+    const count = await topology.countPartitions(name);
+    if (count === 0 && name !== withoutParkingSuffix(name)) this.unpartitioned.set(name, now + ANSWER_LIFE);
+    return count;
   }
 
   private look(name: string, range: Range, search: Pick<Search, 'matches' | 'kind'>): Promise<Page<Delivery>> {

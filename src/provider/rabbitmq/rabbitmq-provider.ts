@@ -1,11 +1,13 @@
 import { type Spec, settingsOf } from '../../core/destination-spec.js';
 import { BeanpostError } from '../../core/errors.js';
+import { PAUSES, Pauses, type PauseTable } from '../pauses.js';
 import type {
   Capabilities,
   Consumer,
   Delivery,
   Environment,
   Health,
+  Observer,
   Outgoing,
   Provider,
   Settlement,
@@ -16,7 +18,7 @@ import { openHandout } from './hold.js';
 import { parseSettings, type RabbitMqOptions, type Settings } from './options.js';
 import { RabbitAdmin } from './rabbit-admin.js';
 import { removeDestination } from './removal.js';
-import { assertSupported } from './unsupported.js';
+import { assertSupported, unsupported } from './unsupported.js';
 
 /** A provider for RabbitMQ 3.10 and later. A plain `amqp://` URL as `provider` is the same with no other option. */
 export function rabbitmq(options: RabbitMqOptions): Provider {
@@ -32,9 +34,11 @@ class RabbitMqProvider implements Provider {
     sorting: false,
   };
   readonly admin: RabbitAdmin = new RabbitAdmin(() => this.client);
+  readonly pauses: Pauses = new Pauses((change, name) => this.changePauses(change, name));
   // These two hold the password and the key, so they are hidden from whatever prints the provider.
   readonly #settings: Settings;
   #opened: Client | undefined;
+  private observer: Observer | undefined;
   private closing: Promise<void> | undefined;
 
   constructor(settings: Settings) {
@@ -44,7 +48,8 @@ class RabbitMqProvider implements Provider {
   async open(environment: Environment): Promise<void> {
     if (this.#opened)
       throw new BeanpostError('INVALID_OPTION', 'This provider is in use by another app. Give each its own.');
-    this.#opened = new Client(this.#settings, environment);
+    this.#opened = new Client(this.#settings, environment, this.pauses);
+    this.observer = environment.observer;
     this.closing = undefined;
     try {
       await this.#opened.reconnector.start();
@@ -70,6 +75,7 @@ class RabbitMqProvider implements Provider {
 
   async remove(name: string, discard: boolean): Promise<void> {
     await removeDestination(this.client, this.admin, name, discard);
+    if (this.pauses.of(name).length > 0) await this.pauses.set(name, PAUSES, false);
   }
 
   async prefill(): Promise<void> {
@@ -86,7 +92,9 @@ class RabbitMqProvider implements Provider {
 
   commit(sends: readonly Outgoing[], settlements: readonly Settlement[], deadline?: number): Promise<void> {
     try {
-      return this.client.commit(sends, settlements, deadline);
+      const outcome = this.client.commit(sends, settlements, deadline);
+      this.observer?.committing(sends, settlements, outcome);
+      return outcome;
     } catch (error) {
       return Promise.reject(error);
     }
@@ -104,6 +112,19 @@ class RabbitMqProvider implements Provider {
       this.#opened = undefined;
     })();
     return this.closing;
+  }
+
+  private async changePauses(change: (table: PauseTable) => PauseTable, name: string): Promise<void> {
+    const { client } = this;
+    if (change(this.pauses.table).get(name)?.includes('insertion')) {
+      const spec = client.routes.declared.get(name) ?? { kind: 'queue', name };
+      throw unsupported(
+        spec,
+        'a pause of "insertion", since it cannot hide a message',
+        'Pause production and consumption',
+      );
+    }
+    await client.pauseBoard.change(await client.connectedSite(), change);
   }
 
   private get client(): Client {

@@ -56,6 +56,10 @@ export class Routes {
     return this.aliases.get(name) ?? name;
   }
 
+  names(): string[] {
+    return [...new Set([...this.declared.keys(), ...this.ready.keys()])];
+  }
+
   isInPlace(name: string): boolean {
     return this.ready.has(name);
   }

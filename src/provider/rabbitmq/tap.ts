@@ -67,6 +67,10 @@ export class Tap implements Holder {
     });
   }
 
+  get source(): string {
+    return this.plan.source;
+  }
+
   async consume(prefetch: number, priority?: number): Promise<void> {
     const { channel, queue } = this;
     const start = async (): Promise<void> => {

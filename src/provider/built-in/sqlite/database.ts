@@ -50,6 +50,10 @@ export class Database {
     return this.db.prepare('SELECT id, resources FROM decisions').raw().all() as [string, string][];
   }
 
+  async backup(file: string): Promise<void> {
+    await this.db.backup(file);
+  }
+
   close(): void {
     this.db.close();
   }

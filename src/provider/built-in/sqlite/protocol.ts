@@ -40,6 +40,10 @@ export interface Calls {
   remembered(keys: readonly string[], now: number): string[];
   write(batch: WireBatch): WireWritten;
   decisions(): [string, string][];
+  /** It goes on between calls. */
+  beginBackup(file: string): void;
+  /** Throws if it has failed. */
+  isBackupDone(file: string): boolean;
   close(): void;
 }
 

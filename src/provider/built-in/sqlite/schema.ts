@@ -1,6 +1,7 @@
 import { mkdirSync, statSync } from 'node:fs';
 import { join } from 'node:path';
 import Sqlite from 'better-sqlite3';
+import { STORE_FILE } from '../../store-file.js';
 
 /** "bean" in ASCII. */
 const APPLICATION_ID = 0x6265616e;
@@ -41,7 +42,7 @@ const TABLES = `
 /** Opens or creates the store's file and takes its lock, which the system drops if the process dies. */
 export function openFile(directory: string): Sqlite.Database {
   mkdirSync(directory, { recursive: true, mode: 0o700 });
-  const file = join(directory, 'beanpost.db');
+  const file = join(directory, STORE_FILE);
   checkLength(file);
   const db = new Sqlite(file, { timeout: LOCK_WAIT });
   try {

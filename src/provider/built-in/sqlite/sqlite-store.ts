@@ -1,14 +1,21 @@
+import { statSync } from 'node:fs';
+import { rename, rm, statfs } from 'node:fs/promises';
 import { createRequire } from 'node:module';
-import { resolve } from 'node:path';
+import { join, resolve } from 'node:path';
+import { setTimeout } from 'node:timers/promises';
 import { Worker } from 'node:worker_threads';
 import type { Spec } from '../../../core/destination-spec.js';
 import { detached } from '../../../core/detached.js';
-import { BeanpostError } from '../../../core/errors.js';
+import { BeanpostError, hasCode } from '../../../core/errors.js';
+import { describeError } from '../../../core/failure.js';
 import { Fifo } from '../../../core/fifo.js';
-import type { StoredDecision } from '../../provider.js';
+import type { Storage, StoredDecision } from '../../provider.js';
+import { STORE_FILE } from '../../store-file.js';
 import { appendRow, type Cells, toRows, toSummaries } from '../columns.js';
 import type { Batch, Row, RowSummary, Rows, Store, Written } from '../store.js';
 import type { Answer, Calls, Refusal } from './protocol.js';
+
+const BACKUP_POLL = 10;
 
 /** The file store. SQLite runs on a worker thread, so that a sync never blocks the event loop. */
 export class SqliteStore implements Store {
@@ -98,6 +105,27 @@ export class SqliteStore implements Store {
 
   async decisions(): Promise<StoredDecision[]> {
     return (await this.call('decisions')).map(([id, resources]) => ({ id, resources: JSON.parse(resources) }));
+  }
+
+  async storage(): Promise<Storage> {
+    const file = join(this.directory, STORE_FILE);
+    const sizeOf = (path: string): number => statSync(path, { throwIfNoEntry: false })?.size ?? 0;
+    const { bavail, bsize } = await statfs(this.directory);
+    return { size: sizeOf(file) + sizeOf(`${file}-wal`), free: bavail * bsize };
+  }
+
+  /** Under another name until it is whole, so that a copy that was cut short is never taken for a store. */
+  async backup(directory: string): Promise<void> {
+    const partial = resolve(directory, `${STORE_FILE}.partial`);
+    try {
+      await this.call('beginBackup', partial);
+      while (!(await this.call('isBackupDone', partial))) await setTimeout(BACKUP_POLL);
+      await rename(partial, join(directory, STORE_FILE));
+    } catch (cause) {
+      await rm(partial, { force: true });
+      const why = hasCode(cause, 'STORE_FULL') ? 'its disk is full.' : describeError(cause).message;
+      throw new BeanpostError('STORE_FAILED', `The backup in ${directory} was not made: ${why}`, { cause });
+    }
   }
 
   async close(): Promise<void> {

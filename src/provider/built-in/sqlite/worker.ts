@@ -8,6 +8,8 @@ const RECLAIM_DELAY = 1_000;
 
 const port = parentPort as MessagePort;
 let database: Database;
+/** By file. Those that have ended have an outcome. */
+const backups = new Map<string, { readonly error?: unknown }>();
 let reclaimStep: NodeJS.Timeout | undefined;
 
 const calls: Calls = {
@@ -24,6 +26,18 @@ const calls: Calls = {
     return database.write(batch);
   },
   decisions: () => database.decisions(),
+  beginBackup(file) {
+    database.backup(file).then(
+      () => backups.set(file, {}),
+      (error: unknown) => backups.set(file, { error }),
+    );
+  },
+  isBackupDone(file) {
+    const outcome = backups.get(file);
+    backups.delete(file);
+    if (outcome?.error) throw outcome.error;
+    return outcome !== undefined;
+  },
   close() {
     clearTimeout(reclaimStep);
     database?.close();

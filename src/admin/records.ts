@@ -1,0 +1,160 @@
+import { isUtf8 } from 'node:buffer';
+import { z } from 'zod';
+import { BYTES_TYPE, JSON_TYPE, kindOf, TEXT_TYPE } from '../core/body/codec.js';
+import { expand } from '../core/body/compression.js';
+import { isPlainObject } from '../core/body/json.js';
+import { priorityOption } from '../core/destination.js';
+import { describeError } from '../core/failure.js';
+import { timedId } from '../core/ids.js';
+import { LIMITS } from '../core/limits.js';
+import { createEnvelope, DEFAULT_PRIORITY, type EncodedBody, payloadBytes } from '../core/message.js';
+import {
+  flag,
+  headerText,
+  invalidOption,
+  oneOf,
+  optionsOf,
+  parseOptions,
+  valueThat,
+  wholeNumber,
+} from '../core/options.js';
+import { copyProperties } from '../core/properties.js';
+import type { Delivery, Outgoing } from '../provider/provider.js';
+import { type SendDefinition, unitOf } from '../session/compose.js';
+import { acceptBody, labelFor } from './given-body.js';
+
+/* One message as one line of JSON. Part of the public format, described in docs/operations.md. */
+
+const time = wholeNumber(0);
+const error = z.unknown().transform(describeError);
+
+const recordSchema = optionsOf({
+  id: headerText.optional(),
+  timestamp: time.optional(),
+  type: headerText.optional(),
+  correlationId: headerText.optional(),
+  replyTo: headerText.optional(),
+  priority: priorityOption.optional(),
+  persistent: flag.optional(),
+  expiration: time.optional(),
+  due: time.optional(),
+  unitOfOrder: headerText.optional(),
+  unitOfWork: optionsOf({
+    name: headerText,
+    sequence: wholeNumber(1, LIMITS.workParts),
+    last: flag.optional(),
+  }).optional(),
+  properties: valueThat<object>(isPlainObject, 'an object').optional(),
+  replayCount: wholeNumber(0).optional(),
+  failure: optionsOf({
+    reason: oneOf('error', 'business', 'invalid', 'crash', 'expired'),
+    origin: headerText,
+    attempts: wholeNumber(0),
+    timestamp: time,
+    error,
+    firstError: error.optional(),
+  }).optional(),
+  contentType: headerText.nullable().optional(),
+  compression: oneOf('gzip', 'deflate', 'br').optional(),
+  body: z.unknown().optional(),
+  text: z.string({ error: 'must be text' }).optional(),
+  base64: valueThat<string>(
+    (given) => typeof given === 'string' && Buffer.from(given, 'base64').toString('base64') === given,
+    'padded base64',
+  ).optional(),
+});
+
+type MessageRecord = z.output<typeof recordSchema>;
+
+const PIECE = 1024 * 1024;
+
+/** A page of compressed bodies could be a thousand times its stored size, so it is not made into one text. */
+export function* piecesOf(page: readonly Delivery[]): Generator<string, void> {
+  let piece = '';
+  for (const delivery of page) {
+    piece += toLine(delivery);
+    if (piece.length < PIECE) continue;
+    yield piece;
+    piece = '';
+  }
+  if (piece) yield piece;
+}
+
+function toLine({ envelope, due }: Delivery): string {
+  const { id, timestamp, type, correlationId, replyTo, priority, persistent, expiration, unitOfOrder, unitOfWork } =
+    envelope;
+  const record: MessageRecord = {
+    ...{ id, timestamp, type, correlationId, replyTo, unitOfOrder, unitOfWork },
+    priority: priority === DEFAULT_PRIORITY ? undefined : priority,
+    persistent: persistent ? undefined : false,
+    expiration: expiration && Math.ceil(expiration),
+    due: envelope.firstError ? undefined : due && Math.ceil(due),
+    properties: envelope.properties,
+    replayCount: envelope.replayCount || undefined,
+    failure: envelope.failure,
+    contentType: envelope.contentType ?? null,
+    ...bodyFields(envelope),
+  };
+  return `${JSON.stringify(record)}\n`;
+}
+
+/** The most readable form that gives the same bytes back. */
+function bodyFields(stored: EncodedBody): Pick<MessageRecord, 'body' | 'text' | 'base64' | 'compression'> {
+  const { payload, contentType, compression } = attempt(() => expand(stored, LIMITS.defaultBodySize)) ?? stored;
+  const kind = kindOf(contentType);
+  if (typeof payload !== 'string' && (compression || contentType === BYTES_TYPE || !isUtf8(payload)))
+    return { compression, base64: payloadBytes(payload).toString('base64') };
+  const text = typeof payload === 'string' ? payload : payloadBytes(payload).toString();
+  const body: unknown = kind === 'json' ? attempt(() => JSON.parse(text)) : undefined;
+  return body !== undefined && attempt(() => JSON.stringify(body)) === text ? { body } : { text };
+}
+
+function attempt<T>(work: () => T): T | undefined {
+  try {
+    return work();
+  } catch {
+    return undefined;
+  }
+}
+
+/** A parked message may be one that its schema refuses, so only the others are checked against it. */
+export function fromLine(line: string, destination: SendDefinition, now: number): Pick<Outgoing, 'envelope' | 'due'> {
+  const record = parseRecord(line);
+  const { id = timedId(now), timestamp = now, properties, failure } = record;
+  const given = bodyOf(record, destination);
+  const checked = failure ? undefined : acceptBody(destination, given);
+  const unitOfOrder = record.unitOfOrder ?? (checked && unitOf(destination, checked.value, undefined));
+  const headers = {
+    ...record,
+    contentType: undefined,
+    unitOfOrder,
+    properties: properties && copyProperties('its properties', properties),
+  };
+  return { envelope: createEnvelope(id, timestamp, checked ?? given, headers), due: record.due };
+}
+
+function parseRecord(line: string): MessageRecord {
+  const given: unknown = JSON.parse(line);
+  if (isPlainObject(given) && ['body', 'text', 'base64'].filter((field) => field in given).length === 1)
+    return parseOptions('the message', recordSchema, given);
+  throw invalidOption(
+    'the message',
+    'it must be an object with one of "body", "text" and "base64", such as {"body":{"n":1}}',
+  );
+}
+
+function bodyOf(
+  { body, text, base64, contentType, compression }: MessageRecord,
+  destination: SendDefinition,
+): EncodedBody {
+  const label = (fallback: string): string | undefined =>
+    contentType === null ? undefined : (contentType ?? fallback);
+  const { codec } = destination.body.settings;
+  if (text !== undefined) return { payload: text, contentType: label(codec?.contentType ?? TEXT_TYPE) };
+  if (base64 !== undefined) {
+    const payload = new Uint8Array(Buffer.from(base64, 'base64'));
+    return { payload, contentType: label(labelFor(destination, payload)), compression };
+  }
+  if (contentType === undefined && (codec || typeof body === 'string')) return destination.body.encode(body);
+  return { payload: JSON.stringify(body), contentType: label(JSON_TYPE) };
+}

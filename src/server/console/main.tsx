@@ -1,0 +1,3 @@
+import './main.css';
+
+document.body.textContent = 'beanpost';

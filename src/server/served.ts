@@ -1,0 +1,24 @@
+import type { Logger } from 'pino';
+import type { Admin } from '../admin/admin.js';
+import type { DestinationStatus, ProviderStatus } from '../admin/overview.js';
+import type { BridgeStatus } from '../bridge/running-bridge.js';
+import type { BeanStatus } from '../container/bean-status.js';
+import type { User } from './access.js';
+
+/** What the HTTP side needs of an app. */
+export interface Served {
+  readonly admin: Admin;
+  readonly log: Logger;
+  health(): { readonly status: 'up' | 'degraded' | 'down'; readonly problems: readonly string[] };
+  asyncapi(): object;
+}
+
+/** The answer to `GET /api/overview`. */
+export interface OverviewAnswer {
+  readonly user: User;
+  readonly health: ReturnType<Served['health']>;
+  readonly providers: readonly ProviderStatus[];
+  readonly destinations: readonly DestinationStatus[];
+  readonly beans: readonly BeanStatus[];
+  readonly bridges: readonly BridgeStatus[];
+}
