@@ -170,7 +170,19 @@ describe.each(builtInProviders)('app.admin on the built-in $name broker', (under
 
   it('counts waiting, pending and all messages, with their bytes and consumers', async () => {
     const { app, finish } = await startBusy();
-    const stats = { kind: 'queue', current: 2, pending: 2, total: 4, bytes: 5, consumers: 1, subscriptions: [] };
+    const stats = {
+      kind: 'queue',
+      current: 2,
+      pending: 2,
+      total: 4,
+      bytes: 5,
+      pendingBytes: 3,
+      totalBytes: 5,
+      consumers: 1,
+      subscriptions: [],
+      paused: [],
+      oldestAge: expect.any(Number),
+    };
     expect(await app.admin.stats(input)).toEqual(stats);
     finish.open();
     await eventually(async () => {

@@ -24,7 +24,9 @@ describe.each(routes)('a bridge from $name', ({ setUp }) => {
     await eventually(() => expect(seen).toHaveLength(1500));
     expect(seen).toEqual(range(1500));
     await drained(app, outbox);
-    expect(await app.admin.bridges()).toEqual([{ name: 'outbox to inbox', forwarded: 1500, problem: undefined }]);
+    expect(await app.admin.bridges()).toMatchObject([
+      { name: 'outbox to inbox', from: { name: 'outbox' }, to: { name: 'inbox' }, forwarded: 1500, problem: undefined },
+    ]);
     expect(app.health()).toEqual({ status: 'up', problems: [] });
   });
 

@@ -31,6 +31,8 @@ async function callerOn(channel: Channel) {
   };
 }
 
+if (brokers.length === 0) it.skip('other programs need RabbitMQ', () => {});
+
 describe.each(brokers)('a plain amqplib program on $name', (broker) => {
   const visits = queue('visits', { schema: Visit });
 

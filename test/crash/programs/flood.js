@@ -39,7 +39,7 @@ if (gathers) {
 let handled = 0;
 const redelivery = { attempts: 2, delay: 1 };
 await app.addBean(
-  bean('Drain', work, { concurrency: 20, redelivery, selector }, (body, ctx) => {
+  bean('Drain', work, { concurrency: 20, redelivery, selector, breaker: false }, (body, ctx) => {
     if (!ctx.message.redelivered) handled += gathers ? body.length - 1 : 1;
     if (fails) throw new Error(`${handled} ${text(900, handled)}`);
   }),

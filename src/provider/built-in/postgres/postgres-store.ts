@@ -1,7 +1,7 @@
 import type { Spec } from '../../../core/destination-spec.js';
 import { BeanpostError } from '../../../core/errors.js';
 import { describeError } from '../../../core/failure.js';
-import type { StoredDecision } from '../../provider.js';
+import type { Storage, StoredDecision } from '../../provider.js';
 import type { Batch, RowSummary, Rows, Store, StoreHost, Written } from '../store.js';
 import { parseAddress, type StoreAddress } from './address.js';
 import type { Connection } from './connection.js';
@@ -64,6 +64,10 @@ export class PostgresStore implements Store {
 
   async decisions(): Promise<StoredDecision[]> {
     return decisionsOf(await this.ask(this.sql.decisions()));
+  }
+
+  async storage(): Promise<Storage> {
+    return { size: Number((await this.ask(this.sql.size()))[0]?.[0]), free: undefined };
   }
 
   /** Writes are numbered, so the next session can tell whether one whose answer was lost is stored. */

@@ -22,6 +22,8 @@ function textsFor(schema: string) {
   const read = WRITTEN_COLUMNS.map((column) => (column === 'body' ? `encode(body, 'base64')` : column));
   return {
     destinations: `SELECT spec FROM ${schema}.destinations`,
+    size: `SELECT sum(pg_total_relation_size(oid)) FROM pg_class WHERE relkind = 'r'
+      AND relnamespace = (SELECT relnamespace FROM pg_class WHERE oid = '${schema}.store'::regclass)`,
     decisions: `SELECT id, resources FROM ${schema}.decisions`,
     // The server's own JSON functions refuse some of the text that headers can hold.
     scan: `SELECT ${INDEXED_COLUMNS}, ${isClaimed}, octet_length(body),
@@ -71,6 +73,10 @@ export class Statements {
 
   destinations(): Statement {
     return { text: this.texts.destinations };
+  }
+
+  size(): Statement {
+    return { text: this.texts.size };
   }
 
   decisions(): Statement {
