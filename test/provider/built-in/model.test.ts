@@ -49,7 +49,7 @@ const place = fc.constantFrom<[sequence: number, last: boolean]>(
   [1, true],
 );
 const part = fc.tuple(message, fc.constantFrom('u', 'v', 'w'), place).map(([fields, name, [sequence, last]]) => {
-  return { ...fields, unit: undefined, delay: 0, unitOfWork: { name, sequence, last } };
+  return { ...fields, unit: undefined, delay: 0 as const, unitOfWork: { name, sequence, last } };
 });
 const kind = <Kind extends string>(...kinds: Kind[]) => fc.constantFrom(...kinds);
 const step = fc.oneof(
