@@ -190,7 +190,7 @@ export class Admin {
     // Without its definition, whether it has units of order is the sender's to know.
     const target = definition ?? { ...known, spec: { ...known.spec, ordered: true } };
     const outgoing = { ...composeSend(target, body, checked, checked.id ?? timedId(now), now), to: known.spec };
-    return messaging.post(undefined, link, outgoing, weightOf(body));
+    return messaging.post(undefined, link, outgoing, weightOf(body, outgoing));
   }
 
   /** The messages that are there now, as JSON Lines, in pieces of whole lines. It removes none. */

@@ -112,9 +112,11 @@ export class Runtime implements AdminParts {
     await Promise.all(essential.map(prepare));
     if (options.producers.prefill) await Promise.all(essential.map(({ provider }) => provider.prefill?.()));
     this.assertNotStopping();
-    await Promise.all(this.runningBridges.map((each) => each.start()));
-    this.assertNotStopping();
+    // Nothing may take a two-phase transaction's sends before a commit that a crash cut short has been finished.
     await this.messaging.coordinator.open(options.resources, links.main.provider);
+    await Promise.all(dispatchers.map(({ committer }) => committer.open()));
+    this.assertNotStopping();
+    await Promise.all(this.runningBridges.map((each) => each.start()));
     this.assertNotStopping();
     this.canSend = true;
     await this.container.start(dispatchers);

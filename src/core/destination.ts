@@ -157,10 +157,14 @@ export const destinationOption: z.ZodType<DestinationDefinition> = valueThat(
 export const parkingOption: z.ZodType<ParkingPolicy> = valueThat<DestinationDefinition | string>(
   (value) => value instanceof DestinationDefinition || isName(value),
   `a destination, the name of a queue, 'log' or 'discard'`,
-).transform((target): ParkingPolicy => {
-  if (typeof target !== 'string') return target.spec;
-  return target === 'log' || target === 'discard' ? target : { kind: 'queue', name: target };
-});
+)
+  .refine((target) => typeof target === 'string' || target.spec.gathersFor === undefined, {
+    error: 'cannot have "unitOfWork", which could refuse a part that has nowhere else to go',
+  })
+  .transform((target): ParkingPolicy => {
+    if (typeof target !== 'string') return target.spec;
+    return target === 'log' || target === 'discard' ? target : { kind: 'queue', name: target };
+  });
 
 const zodSchema = valueThat<z.ZodType>((value) => value instanceof z.core.$ZodType, 'a zod 4 schema');
 

@@ -5,7 +5,7 @@ import { BeanpostError } from '../core/errors.js';
 import { describeError, type Failure } from '../core/failure.js';
 import { createEnvelope, type EncodedBody, type Envelope } from '../core/message.js';
 import { HEADER_TEXT, invalidOption, isHeaderText } from '../core/options.js';
-import { copyProperties } from '../core/properties.js';
+import { copyProperties, type PropertyValue, propertySize } from '../core/properties.js';
 import { timeAfter } from '../provider/outgoing.js';
 import type { Outgoing } from '../provider/provider.js';
 import type { CheckedSendOptions } from './send-options.js';
@@ -19,8 +19,10 @@ export interface SendDefinition extends Readonly<DestinationDefinition> {
 /** Roughly what a message costs in memory beside its body, for the ceilings on buffers. */
 const OVERHEAD = 512;
 
-export function weightOf(body: OutgoingBody): number {
-  return body.size + OVERHEAD;
+export function weightOf(body: OutgoingBody, { envelope: { properties } }: Outgoing): number {
+  let weight = body.size + OVERHEAD;
+  for (const name in properties) weight += propertySize(name, properties[name] as PropertyValue);
+  return weight;
 }
 
 /** Makes the message for a send or, given the name of a reply queue, for a request. */

@@ -69,7 +69,8 @@ export class Messaging {
       const work = options.outsideTransaction || scope?.root.hasEnded ? undefined : scope?.root;
       const now = this.environment.clock.now();
       const id = options.id ?? work?.nextId(definition.name) ?? timedId(now);
-      sending = this.post(transaction, link, composeSend(definition, body, options, id, now), weightOf(body));
+      const outgoing = composeSend(definition, body, options, id, now);
+      sending = this.post(transaction, link, outgoing, weightOf(body, outgoing));
       if (transaction) return sending;
     } catch (error) {
       sending = Promise.reject(error);

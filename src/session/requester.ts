@@ -76,7 +76,7 @@ export class Requester {
     const headers = { properties, type, priority, persistent, unitOfOrder, correlationId, timeToLive: timeout };
     const outgoing = composeSend(destination, body, headers, id, now, replyQueue.name);
     const call = (request: Outgoing): Promise<unknown> =>
-      this.ask(link, request, weightOf(body), { destination, scope }, options);
+      this.ask(link, request, weightOf(body, request), { destination, scope }, options);
     return this.tracer ? this.tracer.send(outgoing, false, call) : call(outgoing);
   }
 

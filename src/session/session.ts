@@ -93,7 +93,7 @@ export class Session extends Producer {
       const encoded = intake.target.definition.reply.encode(body);
       const now = messaging.environment.clock.now();
       const outgoing = composeReply(envelope, envelope.replyTo, timedId(now), now, encoded);
-      sending = messaging.post(scope?.transaction, intake.target.link, outgoing, weightOf(encoded));
+      sending = messaging.post(scope?.transaction, intake.target.link, outgoing, weightOf(encoded, outgoing));
     } catch (error) {
       sending = Promise.reject(error);
     }

@@ -103,3 +103,9 @@ describe('a duration', () => {
     expect([20, 1500, 30_000, 90_000, 300_000].map(formatDuration)).toEqual(['20ms', '1.5s', '30s', '90s', '5m']);
   });
 });
+
+it.for(['errorDestination', 'expirationDestination'])('refuses an %s that gathers units of work', (option) => {
+  expect(() => queue('parts', { [option]: queue('late', { unitOfWork: true }) })).toThrow(
+    `"${option}" cannot have "unitOfWork"`,
+  );
+});

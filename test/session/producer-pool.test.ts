@@ -80,3 +80,12 @@ describe.each(providers)('the producer pool on $name', (under) => {
     expect([await sends, offered]).toEqual([Array(3).fill('sent'), [...'abc']]);
   });
 });
+
+it('counts properties towards the memory that unconfirmed sends may hold', async () => {
+  const app = await startApp({ producers: { maxBytes: 10_000 } });
+  const send = () => app.send(output, '', { properties: { note: 'x'.repeat(6000) } });
+  expect(await Promise.allSettled([send(), send()])).toMatchObject([
+    { status: 'fulfilled' },
+    { reason: withCode('NOT_SENT', 'maxBytes') },
+  ]);
+});
