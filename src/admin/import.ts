@@ -2,7 +2,6 @@ import { createReadStream, createWriteStream } from 'node:fs';
 import { mkdtemp, rm } from 'node:fs/promises';
 import { tmpdir } from 'node:os';
 import { join } from 'node:path';
-import { createInterface } from 'node:readline';
 import { pipeline } from 'node:stream/promises';
 import { systemClock } from '../core/clock.js';
 import { DestinationDefinition } from '../core/destination.js';
@@ -42,6 +41,7 @@ export async function importLines(
   try {
     await pipeline(source, withinLimits, createWriteStream(file), { signal: work.signal });
     for await (const _ of batchesIn(file, found, fromLineNumber)) work.signal?.throwIfAborted();
+    // From here on the signal is ignored, since stopping would leave the file half applied.
     for await (const { sends, firstLine } of batchesIn(file, found, fromLineNumber)) {
       await store(found, sends, firstLine, count);
       count += sends.length;
@@ -58,8 +58,9 @@ async function store({ link }: Found, sends: readonly Outgoing[], firstLine: num
     await link.provider.commit(sends, [], systemClock.elapsed() + COMMIT_LIMIT);
   } catch (cause) {
     if (!(cause instanceof BeanpostError)) throw cause;
-    const stored = before === 0 ? 'No message' : `The ${before} messages before line ${firstLine}, and no more,`;
-    const doubt = link.provider.capabilities.atomicCommit ? '' : ' Some of the next ones may be there too.';
+    const stored = before === 0 ? 'No message' : `The ${before} messages before line ${firstLine}`;
+    const isCertain = link.provider.capabilities.atomicCommit && cause.code !== 'OUTCOME_UNKNOWN';
+    const doubt = isCertain ? '' : ' Some of the next ones may be there too.';
     const onward = before === 0 ? ' was imported.' : ` were imported. Go on with "fromLine": ${firstLine}.`;
     throw new BeanpostError(cause.code, `${cause.message} ${stored}${onward}${doubt}`, { cause });
   }
@@ -84,19 +85,18 @@ async function* withinLimits(chunks: ImportSource): AsyncGenerator<Uint8Array, v
 async function* batchesIn(file: string, found: Found, fromLineNumber: number): AsyncGenerator<Batch, void> {
   const toSend = converterFor(found);
   const decoder = new TextDecoder('utf-8', { fatal: true });
-  // Read as bytes and decoded line by line, so that text in another encoding is refused with its line's number.
-  const input = createReadStream(file, 'latin1');
   let batch: Batch | undefined;
   let number = 0;
-  try {
-    for await (const raw of createInterface({ input, crlfDelay: Number.POSITIVE_INFINITY })) {
+  for await (const lines of linesIn(file)) {
+    for (const bytes of lines) {
       if (++number < fromLineNumber) continue;
       try {
-        const line = decoder.decode(Buffer.from(raw, 'latin1')).trim();
+        // Line by line, so that text in another encoding is refused with its line's number.
+        const line = decoder.decode(bytes).trim();
         if (line === '') continue;
         batch ??= { sends: [], firstLine: number, bytes: 0 };
         batch.sends.push(toSend(line));
-        batch.bytes += line.length;
+        batch.bytes += bytes.length;
       } catch (cause) {
         throw badLine(number, cause);
       }
@@ -104,10 +104,26 @@ async function* batchesIn(file: string, found: Found, fromLineNumber: number): A
       yield batch;
       batch = undefined;
     }
-  } finally {
-    input.destroy();
   }
   if (batch) yield batch;
+}
+
+/** The lines that end in each chunk. `readline` would read a thousand lines ahead, however long they are. */
+async function* linesIn(file: string): AsyncGenerator<Buffer[], void> {
+  let begun: Buffer[] = [];
+  for await (const chunk of createReadStream(file) as AsyncIterable<Buffer>) {
+    const lines: Buffer[] = [];
+    let start = 0;
+    for (let end = chunk.indexOf(NEWLINE); end >= 0; end = chunk.indexOf(NEWLINE, start)) {
+      const rest = chunk.subarray(start, end);
+      lines.push(start === 0 ? Buffer.concat([...begun, rest]) : rest);
+      begun = [];
+      start = end + 1;
+    }
+    begun.push(chunk.subarray(start));
+    yield lines;
+  }
+  yield [Buffer.concat(begun)];
 }
 
 function converterFor({ link, name, kind, definition }: Found): (line: string) => Outgoing {

@@ -6,6 +6,7 @@ import { isPlainObject } from '../core/body/json.js';
 import { priorityOption } from '../core/destination.js';
 import { describeError } from '../core/failure.js';
 import { timedId } from '../core/ids.js';
+import { inertJson } from '../core/inert-text.js';
 import { LIMITS } from '../core/limits.js';
 import { createEnvelope, DEFAULT_PRIORITY, type EncodedBody, payloadBytes } from '../core/message.js';
 import {
@@ -21,11 +22,12 @@ import {
 import { copyProperties } from '../core/properties.js';
 import type { Delivery, Outgoing } from '../provider/provider.js';
 import { type SendDefinition, unitOf } from '../session/compose.js';
-import { acceptBody, labelFor } from './given-body.js';
+import { acceptBody, base64Option, labelFor } from './given-body.js';
 
-/* One message as one line of JSON. Part of the public format, described in docs/operations.md. */
+/* One message as one line of JSON. Part of the public format, described in docs/cli.md. */
 
 const time = wholeNumber(0);
+const texts = z.array(headerText, { error: 'must be a list' }).max(LIMITS.bridgeHops).readonly();
 const error = z.unknown().transform(describeError);
 
 const recordSchema = optionsOf({
@@ -46,6 +48,8 @@ const recordSchema = optionsOf({
   }).optional(),
   properties: valueThat<object>(isPlainObject, 'an object').optional(),
   replayCount: wholeNumber(0).optional(),
+  via: texts.optional(),
+  replyPath: texts.optional(),
   failure: optionsOf({
     reason: oneOf('error', 'business', 'invalid', 'crash', 'expired'),
     origin: headerText,
@@ -58,13 +62,11 @@ const recordSchema = optionsOf({
   compression: oneOf('gzip', 'deflate', 'br').optional(),
   body: z.unknown().optional(),
   text: z.string({ error: 'must be text' }).optional(),
-  base64: valueThat<string>(
-    (given) => typeof given === 'string' && Buffer.from(given, 'base64').toString('base64') === given,
-    'padded base64',
-  ).optional(),
+  base64: base64Option.optional(),
 });
 
 type MessageRecord = z.output<typeof recordSchema>;
+type WrittenRecord = Omit<MessageRecord, 'base64'> & { readonly base64?: string };
 
 const PIECE = 1024 * 1024;
 
@@ -83,7 +85,7 @@ export function* piecesOf(page: readonly Delivery[]): Generator<string, void> {
 function toLine({ envelope, due }: Delivery): string {
   const { id, timestamp, type, correlationId, replyTo, priority, persistent, expiration, unitOfOrder, unitOfWork } =
     envelope;
-  const record: MessageRecord = {
+  const record: WrittenRecord = {
     ...{ id, timestamp, type, correlationId, replyTo, unitOfOrder, unitOfWork },
     priority: priority === DEFAULT_PRIORITY ? undefined : priority,
     persistent: persistent ? undefined : false,
@@ -91,15 +93,17 @@ function toLine({ envelope, due }: Delivery): string {
     due: envelope.firstError ? undefined : due && Math.ceil(due),
     properties: envelope.properties,
     replayCount: envelope.replayCount || undefined,
+    via: envelope.via,
+    replyPath: envelope.replyPath,
     failure: envelope.failure,
     contentType: envelope.contentType ?? null,
     ...bodyFields(envelope),
   };
-  return `${JSON.stringify(record)}\n`;
+  return `${inertJson(record)}\n`;
 }
 
 /** The most readable form that gives the same bytes back. */
-function bodyFields(stored: EncodedBody): Pick<MessageRecord, 'body' | 'text' | 'base64' | 'compression'> {
+function bodyFields(stored: EncodedBody): Pick<WrittenRecord, 'body' | 'text' | 'base64' | 'compression'> {
   const { payload, contentType, compression } = attempt(() => expand(stored, LIMITS.defaultBodySize)) ?? stored;
   const kind = kindOf(contentType);
   if (typeof payload !== 'string' && (compression || contentType === BYTES_TYPE || !isUtf8(payload)))
@@ -135,12 +139,30 @@ export function fromLine(line: string, destination: SendDefinition, now: number)
 
 function parseRecord(line: string): MessageRecord {
   const given: unknown = JSON.parse(line);
-  if (isPlainObject(given) && ['body', 'text', 'base64'].filter((field) => field in given).length === 1)
-    return parseOptions('the message', recordSchema, given);
-  throw invalidOption(
-    'the message',
-    'it must be an object with one of "body", "text" and "base64", such as {"body":{"n":1}}',
-  );
+  if (!isPlainObject(given) || ['body', 'text', 'base64'].filter((field) => field in given).length !== 1)
+    throw badRecord('it must be an object with one of "body", "text" and "base64", such as {"body":{"n":1}}');
+  const record = parseOptions('the message', recordSchema, given);
+  if (record.compression && !record.base64) throw badRecord('"compression" goes only with "base64"');
+  const inexact = 'body' in given ? inexactNumberIn(line) : undefined;
+  if (inexact)
+    throw badRecord(
+      `the number ${inexact} would not stay exact. Quote it, or give the body as "text" with its "contentType"`,
+    );
+  return record;
+}
+
+/** Parsing rounds a long whole number, such as another system's id, and makes a huge one infinite. */
+function inexactNumberIn(json: string): string | undefined {
+  if (!/[:,[]\s*-?(\d{16}|[\d.]+e\+?\d{3})/i.test(json)) return undefined;
+  for (const [token] of json.replace(/\\./g, '').matchAll(/"[^"]*"|-?\d[\d.e+-]*/gi)) {
+    if (token.startsWith('"')) continue;
+    if (/^-?\d{16,}$/.test(token) ? String(Number(token)) !== token : !Number.isFinite(Number(token))) return token;
+  }
+  return undefined;
+}
+
+function badRecord(fault: string): Error {
+  return invalidOption('the message', fault);
 }
 
 function bodyOf(
@@ -152,7 +174,7 @@ function bodyOf(
   const { codec } = destination.body.settings;
   if (text !== undefined) return { payload: text, contentType: label(codec?.contentType ?? TEXT_TYPE) };
   if (base64 !== undefined) {
-    const payload = new Uint8Array(Buffer.from(base64, 'base64'));
+    const payload = new Uint8Array(base64);
     return { payload, contentType: label(labelFor(destination, payload)), compression };
   }
   if (contentType === undefined && (codec || typeof body === 'string')) return destination.body.encode(body);

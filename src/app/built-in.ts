@@ -1,5 +1,3 @@
-import { resolve } from 'node:path';
-import { fileURLToPath } from 'node:url';
 import { z } from 'zod';
 import { quotaOption, thresholdOption } from '../core/bounds-options.js';
 import type { Quota, Threshold } from '../core/destination-spec.js';
@@ -10,8 +8,7 @@ import { PostgresStore } from '../provider/built-in/postgres/postgres-store.js';
 import { SqliteStore } from '../provider/built-in/sqlite/sqlite-store.js';
 import type { Store } from '../provider/built-in/store.js';
 import type { Provider } from '../provider/provider.js';
-
-export const DEFAULT_STORE = 'file:.beanpost';
+import { DEFAULT_STORE, directoryOf, splitUrl } from './provider-url.js';
 
 export interface BuiltInOptions {
   /** `'file:<directory>'`, `'postgres://…'` or `'memory:'`. Default: `'file:.beanpost'`. */
@@ -46,18 +43,6 @@ export function storeAt(url: string): { readonly key: string; create(): Store } 
   const scheme = given.toLowerCase();
   if (scheme === 'memory') return { key: `memory:${rest}`, create: () => new MemoryStore() };
   if (scheme === 'postgres' || scheme === 'postgresql') return { key: url, create: () => new PostgresStore(url) };
-  if (scheme !== 'file' || rest === '') return undefined;
-  const directory = resolve(directoryOf(url, rest));
-  return { key: `file:${directory}`, create: () => new SqliteStore(directory) };
-}
-
-export function splitUrl(url: string): [scheme: string, rest: string] {
-  const [, scheme = '', rest = ''] = /^([a-z][a-z\d+.-]*):(.*)$/is.exec(url) ?? [];
-  return [scheme, rest];
-}
-
-/** Takes a plain path, as in `file:data`, and a real URL, as in `file:///var/lib/my%20app`. */
-function directoryOf(url: string, rest: string): string {
-  if (rest.startsWith('///') || /^\/\/localhost\//i.test(rest)) return fileURLToPath(url);
-  return rest.startsWith('//') ? rest.slice(2) : rest;
+  const directory = directoryOf(url);
+  return directory ? { key: `file:${directory}`, create: () => new SqliteStore(directory) } : undefined;
 }

@@ -1,23 +1,10 @@
-import { hash } from 'node:crypto';
 import { BeanpostError } from '../core/errors.js';
 import type { ProviderChoice } from '../core/provider-choice.js';
 import { Broker } from '../provider/built-in/broker.js';
 import type { Provider } from '../provider/provider.js';
 import { rabbitmq } from '../provider/rabbitmq/rabbitmq-provider.js';
-import type { Home } from '../server/contact.js';
-import { DEFAULT_STORE, splitUrl, storeAt } from './built-in.js';
-
-export function defaultUrl(): string {
-  return process.env.BEANPOST_URL?.trim() || DEFAULT_STORE;
-}
-
-/** Where the CLI looks for the app that runs on a provider: in a file store's directory, else in the default store's. */
-export function homeOf(choice: ProviderChoice = defaultUrl()): Home {
-  const url = typeof choice === 'string' || Array.isArray(choice) ? [choice].flat().join().trim() : undefined;
-  const key = url && (storeAt(url)?.key ?? url);
-  const directory = key?.startsWith('file:') ? key.slice('file:'.length) : homeOf(DEFAULT_STORE).directory;
-  return { directory, provider: key && hash('sha256', key).slice(0, 8) };
-}
+import { storeAt } from './built-in.js';
+import { defaultUrl, splitUrl } from './provider-url.js';
 
 /** Makes the providers that one app names, each once. */
 export class ProviderChooser {

@@ -25,8 +25,9 @@ import type { Tracer } from '../session/tracer.js';
 import { Coordinator } from '../transaction/coordinator.js';
 import { blueprintOf, type CheckedAppOptions } from './app-options.js';
 import { Catalogs } from './catalogs.js';
-import { homeOf, ProviderChooser } from './choose-provider.js';
+import { ProviderChooser } from './choose-provider.js';
 import { type AppHealth, healthOf, NOT_RUNNING } from './health.js';
+import { homeOf } from './provider-url.js';
 
 export interface StopReport {
   /** The handlers that were still running at the deadline. Their work was rolled back. */

@@ -4,14 +4,14 @@ import { join } from 'node:path';
 import { pino } from 'pino';
 import { App, createApp } from '../app/app.js';
 import { type AppOptions, appOptions, blueprintOf } from '../app/app-options.js';
-import { defaultUrl, homeOf } from '../app/choose-provider.js';
+import { defaultUrl, homeOf } from '../app/provider-url.js';
 import type { Destination } from '../core/destination.js';
 import { BeanpostError, hasCode } from '../core/errors.js';
 import { describeError } from '../core/failure.js';
 import { invalidOption, parseOptions } from '../core/options.js';
 import { STORE_FILE } from '../provider/store-file.js';
-import { findContact, readToken, tokenFileIn } from '../server/contact.js';
-import { isToken, TOKEN_RULE } from '../server/http-options.js';
+import { findContact } from '../server/contact.js';
+import { isToken, readToken, TOKEN_RULE, tokenFileIn } from '../server/token.js';
 import { ApiClient } from './api-client.js';
 import { loadApp } from './app-module.js';
 

@@ -8,6 +8,8 @@ export interface Env {
   readonly Variables: { user: User };
 }
 
+export type Call = Context<Env>;
+
 export const LINES_TYPE = 'application/x-ndjson';
 
 /** Any other is the broker's trouble, and may pass. */
@@ -40,8 +42,12 @@ export function errorResponse(error: unknown): Response {
 }
 
 /** Answers `{ count }`. A client that accepts JSON Lines gets a line every so often, and a last with `done` or `error`. */
-export async function countResponse(c: Context<Env>, work: (control: LongWork) => Promise<number>): Promise<Response> {
-  const { signal } = c.req.raw;
+export async function countResponse(c: Call, work: (control: LongWork) => Promise<number>): Promise<Response> {
+  const controller = new AbortController();
+  const { signal } = controller;
+  const abandon = (): void => controller.abort(new BeanpostError('STOPPED', 'Interrupted.'));
+  if (c.req.raw.signal.aborted) abandon();
+  c.req.raw.signal.addEventListener('abort', abandon);
   if (!c.req.header('accept')?.includes(LINES_TYPE)) return c.json({ count: await work({ signal }) });
   let count = 0;
   let ticker: NodeJS.Timeout | undefined;
@@ -66,6 +72,7 @@ export async function countResponse(c: Context<Env>, work: (control: LongWork) =
     cancel() {
       clearInterval(ticker);
       ticker = undefined;
+      abandon();
     },
   });
   return new Response(lines, { headers: { 'content-type': LINES_TYPE } });

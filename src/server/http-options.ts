@@ -1,5 +1,6 @@
 import { z } from 'zod';
 import { headerText, oneOf, optionsOf, valueThat, wholeNumber } from '../core/options.js';
+import { isToken, TOKEN_RULE } from './token.js';
 
 /** A viewer can look at everything, bodies included. An operator can also change it. */
 export type Role = 'viewer' | 'operator';
@@ -15,12 +16,6 @@ export interface HttpOptions {
   readonly tokenFile?: string | undefined;
   /** Further users, by the names that the log gives for their changes. Default: none. */
   readonly users?: Readonly<Record<string, { readonly token: string; readonly role: Role }>> | undefined;
-}
-
-export const TOKEN_RULE = '16 to 1,024 letters, digits or ASCII marks, with no spaces';
-
-export function isToken(value: unknown): value is string {
-  return typeof value === 'string' && /^[!-~]{16,1024}$/.test(value);
 }
 
 const token = valueThat<string>(isToken, TOKEN_RULE);

@@ -5,9 +5,10 @@ import { resolve } from 'node:path';
 import { describeError } from '../core/failure.js';
 import { invalidOption } from '../core/options.js';
 import { Access } from './access.js';
-import { ensureToken, type Home, leaveContact, removeContact, tokenFileIn } from './contact.js';
-import { type HttpSettings, isToken, TOKEN_RULE } from './http-options.js';
+import { type Home, leaveContact, removeContact } from './contact.js';
+import type { HttpSettings } from './http-options.js';
 import type { Served } from './served.js';
+import { ensureToken, tokenFileIn, tokenInEnvironment } from './token.js';
 
 export interface Handlers {
   fetch(request: Request): Promise<Response> | Response;
@@ -66,9 +67,8 @@ export class HttpService {
   }
 
   private async operatorToken(): Promise<string> {
-    const { token = process.env.BEANPOST_TOKEN?.trim(), tokenFile = tokenFileIn(this.home.directory) } = this.#settings;
-    if (isToken(token)) return token;
-    if (token) throw invalidOption('BEANPOST_TOKEN', `it must be ${TOKEN_RULE}`);
+    const { token = tokenInEnvironment(), tokenFile = tokenFileIn(this.home.directory) } = this.#settings;
+    if (token !== undefined) return token;
     this.tokenFile = resolve(tokenFile);
     return ensureToken(this.tokenFile);
   }

@@ -18,7 +18,7 @@ interface Fastify {
 const UNAVAILABLE = JSON.stringify({
   error: {
     code: 'NOT_RUNNING',
-    message: 'The app has not started, or createApp() has no "http" option. Give it http: {}.',
+    message: 'The app is not running, or createApp() was not given http: {}.',
   },
 });
 const AS_JSON = { 'content-type': 'application/json' };
