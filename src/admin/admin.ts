@@ -255,9 +255,9 @@ export class Admin {
     this.parts().container.setConcurrency(bean, concurrency);
   }
 
-  /** Ends a suspension by the bean's breaker, without waiting for its next probe. */
+  /** Ends a suspension by the bean's breaker, without waiting for a probe. What has failed so far then uses up its attempts. */
   async resumeBean(bean: string): Promise<void> {
-    this.parts().container.get(bean).breaker.reset();
+    this.parts().container.get(bean).breaker.overrule();
   }
 
   async bridges(): Promise<BridgeStatus[]> {

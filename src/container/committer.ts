@@ -154,6 +154,7 @@ export class Committer {
     const { deliveries } = job;
     if (deliveries.length === 1) {
       const delivery = deliveries[0] as Delivery;
+      if (reason === 'error' && this.breaker.mayBeStarving(delivery)) await this.breaker.tripIfBackedUp(error);
       const delay = reason === 'error' ? this.breaker.failed(delivery, error) : undefined;
       return delay === undefined
         ? this.settler.fail(delivery, reason, error)
@@ -165,7 +166,7 @@ export class Committer {
 
   private noteSuccess({ deliveries }: Job): void {
     this.handled += deliveries.length;
-    this.breaker.succeeded();
+    this.breaker.succeeded(deliveries[0] as Delivery);
   }
 
   private async commitFailed(

@@ -83,7 +83,10 @@ export class Dispatcher {
     this.pool = new InstancePool(bean, build, messaging, this.log);
     this.provider = messaging.links.of(bean.provider).provider;
     this.settler = new Settler(bean, this.provider, messaging.links, this.clock, this.log);
-    this.breaker = new Breaker(bean, this.settler, this.provider.pauses, this.clock, this.log, this.pump);
+    this.breaker = new Breaker(bean, this.settler, this.provider, this.clock, this.log, {
+      wake: this.pump,
+      isBusy: () => this.active > 0,
+    });
     this.outlets = new Outlets({ provider: this.provider, name: bean.destination.name }, this.pump);
     this.committer = new Committer(bean, this.settler, this.breaker, messaging, this.log, (job) => {
       if (this.state === 'stopped') this.track(this.handBack({ ...job, reruns: 1 }), 0);
@@ -261,7 +264,7 @@ export class Dispatcher {
     return this.isAwaitedBy(isRunningAlone) || this.parts.quarantine.tryEnter(this.pump);
   }
 
-  /** Messages that have expired or are invalid are settled here, and the rest run. */
+  /** Messages that have expired, are invalid or are not wanted as probes are settled here, and the rest run. */
   private handle(given: Job): void {
     let job = given;
     let bodies = given.deliveries.map(this.decodeOrSettle, this);
@@ -280,7 +283,12 @@ export class Dispatcher {
 
   private decodeOrSettle(delivery: Delivery): unknown {
     try {
-      if (!this.hasExpired(delivery)) return this.bean.destination.body.decode(delivery.envelope);
+      if (!this.hasExpired(delivery)) {
+        const passing = this.breaker.outage && this.breaker.passOver(delivery);
+        if (!passing) return this.bean.destination.body.decode(delivery.envelope);
+        this.track(passing, 0);
+        return SETTLED;
+      }
       const expire = (): Promise<void> => this.settler.expire(delivery);
       this.track(delivery.deliveryCount > 1 ? this.committer.unlessHandled(delivery, expire) : expire(), 0);
     } catch (error) {

@@ -48,9 +48,17 @@ export class Alerts {
     const kind = this.kinds.get(key) ?? { lastTold: Number.NEGATIVE_INFINITY, untold: 0, latest: occurrence };
     kind.untold++;
     kind.latest = occurrence;
+    if (now - kind.lastTold < QUIET_TIME) {
+      writeLine(occurrence, 'debug', undefined);
+      return;
+    }
+    // Kept in the order they were told, so that the first is the one to forget.
+    this.kinds.delete(key);
     this.kinds.set(key, kind);
-    if (now - kind.lastTold < QUIET_TIME) writeLine(occurrence, 'debug', undefined);
-    else this.tell(kind, now);
+    this.tell(kind, now);
+    // Whoever has heard of a suspension must hear of its end.
+    const end = occurrence.type === 'suspended' && this.kinds.get(placeOf({ ...occurrence, type: 'resumed' }));
+    if (end) end.lastTold = Number.NEGATIVE_INFINITY;
   }
 
   /** Logs the counts that nobody has been told yet. */
@@ -59,8 +67,9 @@ export class Alerts {
     this.kinds.clear();
   }
 
-  private keyOf({ type, bean, destination, error }: Occurrence, now: number): string {
-    const place = `${type}\n${bean}\n${destination}`;
+  private keyOf(occurrence: Occurrence, now: number): string {
+    const { error } = occurrence;
+    const place = placeOf(occurrence);
     const key = error ? `${place}\n${kindOfError(error)}` : place;
     if (this.kinds.size < MOST_KINDS || this.kinds.has(key)) return key;
     const [oldestKey, oldest] = this.kinds.entries().next().value as [string, Kind];
@@ -87,6 +96,10 @@ export class Alerts {
       }
     });
   }
+}
+
+function placeOf({ type, bean, destination }: Occurrence): string {
+  return `${type}\n${bean}\n${destination}`;
 }
 
 function writeLine(occurrence: Occurrence, level: Occurrence['level'] | 'debug', count: number | undefined): void {

@@ -162,12 +162,12 @@ export class Settler {
   }
 
   /** For a message whose run we cut short: it is flagged as redelivered, but not charged. */
-  async requeue(delivery: Delivery, keepsPlace: boolean = false): Promise<void> {
+  async requeue(delivery: Delivery, keepsPlace: boolean = false, delay: number = 0): Promise<void> {
     const { attempts, envelope } = delivery;
     await this.insist(
       delivery,
       [],
-      [{ kind: 'retry', delivery, delay: 0, attempts, firstError: envelope.firstError, keepsPlace }],
+      [{ kind: 'retry', delivery, delay, attempts, firstError: envelope.firstError, keepsPlace }],
     );
   }
 
