@@ -96,6 +96,16 @@ const lifecycle: Feature = {
     }),
 };
 
+const openTransactions: Feature = {
+  size: 5000,
+  run: (app, count) =>
+    timed(async () => {
+      const transact = (id: number) => app.transaction(({ send }) => send(work, order(id)));
+      await Promise.all(Array.from({ length: count }, (_, id) => transact(id)));
+      assert.equal((await app.admin.stats(work)).current, count);
+    }),
+};
+
 const groups = queue('groups', { schema: Order, unitOfOrder: ({ customerId }) => customerId, sticky: true });
 const asQueue = (destination: unknown) => destination as typeof work;
 
@@ -122,5 +132,6 @@ export const sessionFeatures: Record<string, Feature> = {
   'durable subscription': listened(1, async () => asQueue(topic('news', { schema: Order })), 'reader'),
   'subscription with noLocal': noLocal,
   'message groups, 1,000 over 8 listeners': listened(8, async () => groups),
+  'transactions, all open at once': openTransactions,
   'queues created, sent to and deleted': lifecycle,
 };
