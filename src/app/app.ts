@@ -101,8 +101,9 @@ export class App extends Producer {
     return `App ${inspect(this.health())}`;
   }
 
-  /** For the CLI, which runs an app's module with settings of its own. Returns them all. */
-  static configure(app: App, changes: AppOptions = {}): AppOptions {
+  /** For the CLI, which runs an app's module with settings of its own. Returns them all, unless it has started already. */
+  static configure(app: App, changes: AppOptions = {}): AppOptions | undefined {
+    if (app.starting) return undefined;
     app.options = { ...app.options, ...changes };
     return app.options;
   }

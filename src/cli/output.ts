@@ -1,21 +1,29 @@
-import { createInterface } from 'node:readline/promises';
 import ms from 'ms';
-import { BeanpostError } from '../core/errors.js';
-import { invalidOption } from '../core/options.js';
+import { inertJson, inertText } from '../core/inert-text.js';
 
 export type Cell = string | number | undefined;
 
-/** Text from messages must not steer the terminal. */
-export function printable(text: string): string {
-  return text.replace(/[\p{Cc}\u202a-\u202e\u2066-\u2069]+/gu, ' ');
+export interface Shown {
+  readonly json?: boolean | undefined;
 }
+
+const output = new AbortController();
+process.stdout.on('error', (error) => output.abort(error));
+
+/** Aborted, with the cause, once a write to standard output has failed. */
+export const outputLost: AbortSignal = output.signal;
 
 export function print(text: string): void {
   process.stdout.write(`${text}\n`);
 }
 
 export function printJson(value: unknown): void {
-  print(JSON.stringify(value, undefined, 2));
+  print(inertJson(value, 2));
+}
+
+export function report({ json }: Shown, answer: unknown, text: string): void {
+  if (json) printJson(answer);
+  else print(inertText(text));
 }
 
 /** A column whose title ends in `>` is aligned to the right. One with nothing in it is left out. */
@@ -34,7 +42,7 @@ export function table(titles: readonly string[], rows: readonly (readonly Cell[]
 }
 
 function textOf(cell: Cell): string {
-  return typeof cell === 'number' ? cell.toLocaleString('en-US', { maximumFractionDigits: 1 }) : printable(cell ?? '');
+  return typeof cell === 'number' ? cell.toLocaleString('en-US', { maximumFractionDigits: 1 }) : inertText(cell ?? '');
 }
 
 export function shorten(text: string | undefined, length: number): string | undefined {
@@ -54,30 +62,4 @@ export function size(bytes: number | undefined): string | undefined {
 
 export function messages(count: number): string {
   return `${count.toLocaleString('en-US')} ${count === 1 ? 'message' : 'messages'}`;
-}
-
-const LOG_EVERY = 5_000;
-
-/** Shows progress on standard error: in place on a terminal, and elsewhere as a line every few seconds. */
-export async function withProgress<T>(work: (show: (text: string) => void) => Promise<T>): Promise<T> {
-  const { stderr } = process;
-  let last = performance.now();
-  try {
-    return await work((text) => {
-      if (performance.now() - last < (stderr.isTTY ? 100 : LOG_EVERY)) return;
-      last = performance.now();
-      stderr.write(stderr.isTTY ? `\r\x1b[K${text}…` : `${text}…\n`);
-    });
-  } finally {
-    if (stderr.isTTY) stderr.write('\r\x1b[K');
-  }
-}
-
-export async function confirm(question: string): Promise<void> {
-  if (!process.stdin.isTTY)
-    throw invalidOption(question, 'pass --yes to confirm, since there is no terminal to ask on');
-  const terminal = createInterface({ input: process.stdin, output: process.stderr });
-  const answer = await terminal.question(`${printable(question)}? [y/N] `).catch(() => '');
-  terminal.close();
-  if (!/^y(es)?$/i.test(answer.trim())) throw new BeanpostError('STOPPED', 'Nothing was deleted.');
 }
