@@ -1,1 +1,6 @@
 declare module '*.css';
+
+declare module '*/LICENSE' {
+  const text: string;
+  export default text;
+}

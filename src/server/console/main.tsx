@@ -1,3 +1,10 @@
-import './main.css';
+import 'uplot/dist/uPlot.min.css';
+import './styles/base.css';
+import './styles/controls.css';
+import './styles/layout.css';
+import './styles/content.css';
+import './styles/flow.css';
+import { render } from 'preact';
+import { App } from './app.js';
 
-document.body.textContent = 'beanpost';
+render(<App />, document.body);
