@@ -14,6 +14,7 @@ import { composeSend, weightOf } from './compose.js';
 import type { Link, Links } from './link.js';
 import { Requester } from './requester.js';
 import {
+  type CheckedGatherOptions,
   type CheckedSendOptions,
   gatherOptions,
   requestOptions,
@@ -25,6 +26,7 @@ import type { Targets } from './targets.js';
 import type { Tracer } from './tracer.js';
 
 const NO_OPTIONS: CheckedSendOptions = {};
+const DEFAULT_REQUEST: CheckedGatherOptions = gatherOptions.parse({});
 
 export interface MessagingSettings {
   readonly maxTransactions: number;
@@ -107,17 +109,16 @@ export class Messaging {
     kind: 'queue' | 'topic',
     destination: unknown,
     input: unknown,
-    given: unknown = {},
+    given: unknown,
   ): Promise<unknown> {
     try {
       const { definition, link } = this.targets.of('request()', destination);
       if (definition.kind !== kind)
         throw invalidOption(definition.label, 'use request() on a queue, and gather() on a topic');
-      const options = parseOptions(
-        `A request to ${definition.label}`,
-        kind === 'queue' ? requestOptions : gatherOptions,
-        given,
-      );
+      const options =
+        given === undefined
+          ? DEFAULT_REQUEST
+          : parseOptions(`A request to ${definition.label}`, kind === 'queue' ? requestOptions : gatherOptions, given);
       if (scope?.abortReason) throw scope.refusal;
       const running = scope?.root.hasEnded === false ? scope : undefined;
       this.assertOpen();

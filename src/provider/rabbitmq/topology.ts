@@ -233,7 +233,7 @@ export class Topology {
     await this.step(EXPIRY, async (channel) => {
       await channel.assertExchange(EXPIRED, 'direct', { alternateExchange: UNROUTABLE });
       await channel.assertExchange(EXPIRY, 'headers', { alternateExchange: EXPIRED });
-      await channel.bindQueue(DISCARD, EXPIRY, '', { 'x-match': 'all', [REQUEST_HEADER]: true });
+      await channel.bindQueue(DISCARD, EXPIRY, '', { 'x-match': 'all', [REQUEST_HEADER]: null }); // Any value.
     });
   }
 

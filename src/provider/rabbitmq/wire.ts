@@ -1,6 +1,7 @@
 import type { Message, Options } from 'amqplib';
 import { compressionNamed } from '../../core/body/compression.js';
 import { isPlainObject } from '../../core/body/json.js';
+import { isSessionsTemporaryName, isTemporaryName } from '../../core/destination-spec.js';
 import { describeError, type ErrorDetails, type Failure } from '../../core/failure.js';
 import { makeshiftId, timeInId } from '../../core/ids.js';
 import { LIMITS } from '../../core/limits.js';
@@ -13,6 +14,7 @@ import { EXPIRY, withoutPartition } from './layout.js';
 
 /* Plain AMQP: the body as it is, the standard properties, and the user's properties as flat headers. */
 
+/** A request's timeout. Unlike its expiration, that is the same for most requests, which can then share their headers. */
 export const REQUEST_HEADER = 'beanpost-request';
 /** A property that counts the headers for which there was no room. */
 const LEFT_OUT = 'x-headers-left-out';
@@ -30,9 +32,8 @@ export interface PublishOptions extends Options.Publish {
   headers: Readonly<Record<string, unknown>>;
 }
 
-export function toPublishOptions({ envelope, except }: Outgoing, history: History | undefined): PublishOptions {
-  const headers = headersOf(envelope, history);
-  if (except) headers['beanpost-except'] = except;
+export function toPublishOptions(outgoing: Outgoing, history: History | undefined): PublishOptions {
+  const { envelope } = outgoing;
   return {
     messageId: envelope.id,
     contentType: envelope.contentType,
@@ -45,7 +46,7 @@ export function toPublishOptions({ envelope, except }: Outgoing, history: Histor
     priority: DEFAULT_PRIORITY,
     expiration: undefined,
     mandatory: false,
-    headers: sharedIfEqual(headers),
+    headers: sharedIfEqual(headersOf(outgoing, history)),
   };
 }
 
@@ -66,17 +67,22 @@ function sharedIfEqual(headers: Record<string, unknown>): Record<string, unknown
   return last.headers;
 }
 
-function headersOf(envelope: Envelope, history: History | undefined): Record<string, unknown> {
+function headersOf({ envelope, except, role, to }: Outgoing, history: History | undefined): Record<string, unknown> {
   const { properties, timestamp, expiration, unitOfOrder, replayCount, firstError, failure, via, replyPath } = envelope;
   const headers: Record<string, unknown> = {};
-  // AMQP's timestamp is in seconds. Any header slows the broker, so this one is left out where the id says the same.
-  if (timeInId(envelope.id) !== timestamp) headers['beanpost-timestamp'] = timestamp;
+  // AMQP's timestamp is in seconds. Any header slows the broker, so this one is left out where the id says the same, and
+  // from the answer to a request, whose caller sees only its body.
+  const isAnswer = role === 'reply' && !replyPath && isTemporaryName(to.name) && !isSessionsTemporaryName(to.name);
+  if (!isAnswer && timeInId(envelope.id) !== timestamp) headers['beanpost-timestamp'] = timestamp;
   for (const name in properties) {
     const value = properties[name];
     // Amqplib would try to write a huge whole number as a 64-bit integer.
     headers[name] = typeof value === 'number' && !Number.isSafeInteger(value) ? { '!': 'double', value } : value;
   }
-  if (expiration !== undefined) headers['beanpost-expiration'] = expiration;
+  if (expiration !== undefined) {
+    if (isRequest(envelope)) headers[REQUEST_HEADER] = Math.max(expiration - timestamp, 0);
+    else headers['beanpost-expiration'] = expiration;
+  }
   if (unitOfOrder !== undefined) headers['beanpost-unit'] = unitOfOrder;
   if (envelope.unitOfWork) {
     const { name, sequence, last = false } = envelope.unitOfWork;
@@ -90,7 +96,7 @@ function headersOf(envelope: Envelope, history: History | undefined): Record<str
   if (failure) headers['beanpost-failure'] = JSON.stringify(failure);
   if (via) headers['beanpost-via'] = via;
   if (replyPath) headers['beanpost-reply-path'] = replyPath;
-  if (isRequest(envelope)) headers[REQUEST_HEADER] = true;
+  if (except) headers['beanpost-except'] = except;
   return headers;
 }
 
@@ -109,6 +115,8 @@ export function toEnvelope(message: Message, now: number): Envelope {
   const timestamp = count(headers['beanpost-timestamp']) ?? timestampOf(id, count(properties.timestamp)) ?? now;
   const firstError = errorOf(jsonOf(headers['beanpost-first-error']));
   const expired = message.fields.exchange === EXPIRY;
+  const timeout = count(headers[REQUEST_HEADER]);
+  const expiration = timeout === undefined ? count(headers['beanpost-expiration']) : timestamp + timeout;
   const life = properties.expiration === undefined ? undefined : count(Number(properties.expiration));
   const body = {
     payload: message.content,
@@ -122,7 +130,7 @@ export function toEnvelope(message: Message, now: number): Envelope {
     replyTo: text(properties.replyTo),
     priority: Math.min(count(headers['beanpost-priority']) ?? count(properties.priority) ?? DEFAULT_PRIORITY, 9),
     // The broker does not say how much of another program's time to live is left.
-    expiration: expired ? undefined : (count(headers['beanpost-expiration']) ?? (life ? now + life : undefined)),
+    expiration: expired ? undefined : (expiration ?? (life ? now + life : undefined)),
     persistent: properties.deliveryMode === 2,
     unitOfOrder: text(headers['beanpost-unit']),
     unitOfWork: unitOfWorkOf(headers),
