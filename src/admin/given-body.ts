@@ -2,7 +2,6 @@ import { z } from 'zod';
 import type { OutgoingBody } from '../core/body/body-format.js';
 import { BYTES_TYPE, JSON_TYPE, ownPayload, TEXT_TYPE } from '../core/body/codec.js';
 import { compress } from '../core/body/compression.js';
-import { PARTS_TYPE } from '../core/body/parts.js';
 import { type EncodedBody, type Payload, payloadSize } from '../core/message.js';
 import type { SendDefinition } from '../session/compose.js';
 
@@ -15,10 +14,7 @@ export const base64Option: z.ZodType<Buffer> = z.unknown().transform((given, con
 
 /** Takes a body that an operator has written out. It is checked as a bean would read it, and its bytes are kept. */
 export function acceptBody({ body: format }: SendDefinition, given: EncodedBody): OutgoingBody {
-  const decoded = format.decode(given);
-  // A bean gets a list of parts, but a unit of order is named from the one part that is sent.
-  const isPart = format.settings.gathers && given.contentType !== PARTS_TYPE && Array.isArray(decoded);
-  const value: unknown = isPart ? decoded[0] : decoded;
+  const value = format.decode(given);
   const plain = { ...given, payload: ownPayload(given.payload) };
   const { compressAbove = Number.POSITIVE_INFINITY } = format.settings;
   const body = !plain.compression && payloadSize(plain.payload) > compressAbove ? compress(plain) : plain;

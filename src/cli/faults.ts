@@ -19,6 +19,8 @@ export function badUsage(message: string): BeanpostError {
 export function reportFault(error: unknown, asJson: boolean): number {
   if (error instanceof CommanderError) return error.exitCode === 0 ? 0 : 2;
   const { code, message, stack } = describeError(error);
+  // A reader that has seen enough, such as `head`, closes the pipe.
+  if (code === 'EPIPE') return 0;
   // An error with no code is a fault in some program, most likely the user's module, and its stack says where.
   const lines = (code === undefined ? (stack ?? message) : message).split('\n').map(inertText);
   process.stderr.write(`${asJson ? inertJson({ error: { code, message } }) : `beanpost: ${lines.join('\n')}`}\n`);

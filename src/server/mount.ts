@@ -42,8 +42,8 @@ export class Http {
   readonly listener = async (request: IncomingMessage, response: ServerResponse): Promise<void> => {
     const handlers = await this.service()?.handlers?.catch(() => undefined);
     const { body } = request as { body?: unknown };
-    // A body parser in front of us has used up the stream.
-    if (request.readableEnded && body !== undefined) {
+    // A body parser in front of us has used up the stream. It makes {} of no body at all, which would purge everything.
+    if (request.readableEnded && body !== undefined && request.headers['content-length'] !== '0') {
       const isRaw = typeof body === 'string' || Buffer.isBuffer(body);
       Object.assign(request, { rawBody: Buffer.from(isRaw ? (body as string) : JSON.stringify(body)) });
     }

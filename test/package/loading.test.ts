@@ -1,5 +1,5 @@
 import { describe, expect, it } from 'vitest';
-import { node, project } from './project.js';
+import { loadedBy, node, project } from './project.js';
 
 describe('the package', () => {
   it('loads by require and by import as one instance', async () => {
@@ -19,5 +19,21 @@ describe('the package', () => {
       console.log(['pino', 'better-sqlite3'].filter((name) => loaded.some((path) => path.includes(name))).join());
       await app.stop();`;
     expect(await node(project([]), ['--input-type=module', '--eval', program])).toBe('pino');
+  });
+
+  it('loads the libraries of HTTP, metrics, the CLI and the message log only when they are used', async () => {
+    const heavy = ['commander', 'hono', 'jiti', 'pino-roll', 'prom-client'];
+    const heavyIn = async (options: string, work = '') => {
+      const program = `
+        import { createApp } from 'beanpost';
+        const app = createApp({ provider: 'memory:', logger: false, ${options} });
+        await app.start();
+        ${work}
+        await app.stop();`;
+      const loaded = await loadedBy(project([]), ['--input-type=module', '--eval', program]);
+      return heavy.filter((name) => loaded.some((url) => url.includes(`/node_modules/${name}/`)));
+    };
+    expect(await heavyIn('')).toEqual([]);
+    expect(await heavyIn('http: {}', 'await app.admin.metrics();')).toEqual(['hono', 'prom-client']);
   });
 });

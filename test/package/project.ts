@@ -1,5 +1,5 @@
 import { execFile } from 'node:child_process';
-import { copyFileSync, mkdirSync, symlinkSync, writeFileSync } from 'node:fs';
+import { copyFileSync, mkdirSync, readFileSync, symlinkSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { fileURLToPath } from 'node:url';
 import { tempFolder } from '../support/folders.js';
@@ -39,4 +39,18 @@ export function project(fixtures: string[], options: object = {}): string {
   writeFileSync(join(folder, 'package.json'), JSON.stringify({ type: 'module' }));
   writeFileSync(join(folder, 'tsconfig.json'), JSON.stringify({ compilerOptions, files: fixtures }));
   return folder;
+}
+
+/** Runs Node, and resolves to the URLs of the modules that it imported. */
+export async function loadedBy(cwd: string, args: string[]): Promise<string[]> {
+  const list = join(tempFolder(), 'loaded');
+  const asUrl = (code: string) => `data:text/javascript,${encodeURIComponent(code)}`;
+  const hooks = asUrl(`
+    import { appendFileSync } from 'node:fs';
+    export function load(url, context, next) {
+      appendFileSync(${JSON.stringify(list)}, url + '\\n');
+      return next(url, context);
+    }`);
+  await node(cwd, ['--import', asUrl(`import { register } from 'node:module'; register("${hooks}");`), ...args]);
+  return readFileSync(list, 'utf8').trim().split('\n');
 }
