@@ -22,6 +22,8 @@ export interface Search {
   /** How many more a bounded search may look at; `undefined` on its first page. */
   readonly unseen: number | undefined;
   readonly limit: number;
+  /** How many the look before this one put back. */
+  readonly putBack: number;
   readonly matches: ((envelope: Envelope) => boolean) | undefined;
   /** A `snapshot` ends with the messages that were there at its first page. So does a `withdrawal`, which hands them out. */
   readonly kind: 'browse' | 'snapshot' | 'withdrawal';
@@ -30,6 +32,9 @@ export interface Search {
 /** Takes messages on a channel of its own, and puts back in order those that nobody acknowledges. */
 export class Look implements Holder {
   readonly ended: Promise<void>;
+  /** How many it puts back. */
+  depth = 0;
+  private isAmongReturned = false;
   private readonly holds: Holds;
   private end!: () => void;
   private out = 0;
@@ -54,7 +59,7 @@ export class Look implements Holder {
     });
   }
 
-  async take({ skip, unseen, limit, matches, kind }: Search): Promise<Page<Delivery>> {
+  async take({ skip, unseen, limit, putBack, matches, kind }: Search): Promise<Page<Delivery>> {
     const items: Handout[] = [];
     let passed = 0;
     let bytes = 0;
@@ -82,6 +87,9 @@ export class Look implements Holder {
         bytes += hold.envelope.payload.length;
       } else if (hold) dropBody(hold);
     }
+    // A quorum queue puts messages back behind those that it has put back before, so all of those must go round too.
+    if (this.isAmongReturned && this.holds.size < putBack)
+      await this.fetch(putBack - this.holds.size, Number.POSITIVE_INFINITY);
     if (kind === 'withdrawal') this.out = items.length;
     return { items, cursor: more ? [passed, unseen ?? []].flat().join('.') : undefined };
   }
@@ -104,6 +112,7 @@ export class Look implements Holder {
     if (this.out > 0) return;
     const deadline = this.clock.elapsed() + RETURN_LIMIT;
     this.holds.flush();
+    this.depth = this.holds.size + Number(this.hasAcknowledged);
     if (this.hasAcknowledged) await endsBy(this.clock, deadline, this.scoop.awaitAcknowledgements());
     await closeChannel(this.channel, this.clock);
     await this.awaitReturn(deadline).catch(() => {});
@@ -114,6 +123,7 @@ export class Look implements Holder {
   private async fetch(most: number, skip: number): Promise<void> {
     const keep = (message: Message): void => {
       const hold = new Hold(message, this.clock.now(), 0);
+      this.isAmongReturned = message.fields.redelivered;
       hold.interrupted = false; // An earlier look is no delivery.
       if (this.holds.size < skip) dropBody(hold);
       this.holds.add(hold);

@@ -29,6 +29,8 @@ export class RabbitAdmin implements ProviderAdmin {
   readonly reach: number = DEEPEST;
   /** Asking for a queue that is not there puts an error in the broker's log, so the answer is kept for a while. */
   private readonly unpartitioned = new RecentMap<string, number>(10_000);
+  /** How many the last look at each queue put back. */
+  private readonly depths = new RecentMap<string, number>(10_000);
   /** One look at a time, or each would miss what the other holds. */
   private lastLook: Promise<unknown> = Promise.resolve();
 
@@ -137,8 +139,10 @@ export class RabbitAdmin implements ProviderAdmin {
       await this.assertBrowsable(site, name);
       const { clock } = this.parts();
       const look = new Look(await inTime(clock, site.connection.consuming.createChannel()), name, site.caller, clock);
+      const putBack = this.depths.get(name) ?? 0;
+      void look.ended.then(() => this.depths.set(name, look.depth));
       try {
-        return { look, page: await look.take({ ...search, skip, unseen, limit: range.limit }) };
+        return { look, page: await look.take({ ...search, skip, unseen, putBack, limit: range.limit }) };
       } finally {
         await look.endIfSettled();
       }
