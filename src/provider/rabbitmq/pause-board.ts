@@ -1,13 +1,22 @@
 import { setTimeout } from 'node:timers/promises';
-import type { Channel, Message } from 'amqplib';
+import type { Channel, ConfirmChannel, Message } from 'amqplib';
 import { z } from 'zod';
 import { JSON_TYPE } from '../../core/body/codec.js';
 import { BeanpostError } from '../../core/errors.js';
 import { describeError } from '../../core/failure.js';
 import { PAUSES, type Pauses, type PauseTable } from '../pauses.js';
 import type { Environment } from '../provider.js';
-import { ACCESS_REFUSED, closeChannel, inTime, replyCode, watchChannel } from './connection.js';
-import { PAUSE_BOARD, QUORUM } from './layout.js';
+import type { Caller } from './caller.js';
+import {
+  ACCESS_REFUSED,
+  CALL_LIMIT,
+  closeChannel,
+  inTime,
+  RESOURCE_LOCKED,
+  replyCode,
+  watchChannel,
+} from './connection.js';
+import { lockQueue, PAUSE_BOARD, QUORUM } from './layout.js';
 import type { Site } from './site.js';
 
 const noticeSchema = z.object({ version: z.number(), paused: z.array(z.tuple([z.string(), z.array(z.enum(PAUSES))])) });
@@ -59,15 +68,13 @@ export class PauseBoard {
 
   private async post({ connection, caller }: Site, change: (table: PauseTable) => PauseTable): Promise<void> {
     const { clock } = this.environment;
-    const isNew = !(await caller.checkQueue(PAUSE_BOARD));
     const channel = watchChannel(await inTime(clock, connection.publishing.createConfirmChannel()));
     const replace = async (): Promise<void> => {
-      if (isNew) await channel.assertQueue(PAUSE_BOARD, { arguments: QUORUM });
-      const old = isNew ? [] : await this.takeNotices(channel);
+      await this.ensureBoard(caller, channel);
+      const old = await this.takeNotices(channel);
       const notice = { version: Math.max(this.version + 1, clock.now()), paused: [...change(this.pauses.table)] };
       const content = Buffer.from(JSON.stringify(notice));
-      channel.sendToQueue(PAUSE_BOARD, content, { persistent: true, contentType: JSON_TYPE });
-      await channel.waitForConfirms();
+      await pin(channel, content);
       for (const message of old) channel.ack(message);
       this.adopt({ content });
       channel.publish(EXCHANGE, PAUSE_BOARD, content, { contentType: JSON_TYPE });
@@ -83,6 +90,27 @@ export class PauseBoard {
     }
   }
 
+  /** Under a lock, since two first notices would let two processes make changes at once. */
+  private async ensureBoard(caller: Caller, channel: ConfirmChannel): Promise<void> {
+    const { clock } = this.environment;
+    const lock = lockQueue(PAUSE_BOARD);
+    for (const deadline = clock.elapsed() + CALL_LIMIT; !(await caller.checkQueue(PAUSE_BOARD)); await briefly()) {
+      try {
+        await caller.call((own) => own.assertQueue(lock, { exclusive: true, durable: false }));
+      } catch (error) {
+        if (replyCode(error) === RESOURCE_LOCKED && clock.elapsed() < deadline) continue;
+        throw error;
+      }
+      try {
+        if (await caller.checkQueue(PAUSE_BOARD)) return;
+        await channel.assertQueue(PAUSE_BOARD, { arguments: QUORUM });
+        return await pin(channel, Buffer.from(JSON.stringify({ version: 0, paused: [] })));
+      } finally {
+        await caller.call((own) => own.deleteQueue(lock)).catch(() => {}); // Else it ends with the connection.
+      }
+    }
+  }
+
   /** There are several only after a race or a crash, and then the latest counts. */
   private async takeNotices(channel: Channel): Promise<Message[]> {
     const { clock } = this.environment;
@@ -93,7 +121,7 @@ export class PauseBoard {
         notices.push(notice);
         this.adopt(notice);
       } else if (notices.length > 0) break;
-      else await setTimeout(5 + Math.random() * 20);
+      else await briefly();
     }
     return notices;
   }
@@ -109,4 +137,13 @@ export class PauseBoard {
     this.version = notice.version;
     this.pauses.replace(new Map(notice.paused));
   }
+}
+
+function pin(channel: ConfirmChannel, content: Buffer): Promise<void> {
+  channel.sendToQueue(PAUSE_BOARD, content, { persistent: true, contentType: JSON_TYPE });
+  return channel.waitForConfirms();
+}
+
+function briefly(): Promise<void> {
+  return setTimeout(5 + Math.random() * 20);
 }
