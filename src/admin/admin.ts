@@ -157,12 +157,13 @@ export class Admin {
     const [source, target] = [await this.find(from), await this.find(to)];
     if (source.link === target.link && source.name === target.name)
       throw invalidOption('move()', 'both ends are the same');
-    if (target.kind === 'topic' && target.stats?.subscriptions.length === 0)
+    if (target.kind === 'topic' && !target.stats?.subscriptions.length)
       throw invalidOption(
         'move()',
         `topic "${target.name}" has no subscription that this app knows, so the messages could be lost`,
       );
-    const sendsFor = (delivery: Delivery): Outgoing[] => [moveOf(delivery, target)];
+    const { clock } = this.parts().messaging.environment;
+    const sendsFor = (delivery: Delivery): Outgoing[] => [moveOf(delivery, target, clock.now())];
     return takeOut(source, { ...checked, matches: matcherOf(checked) ?? ALL, sendsFor, to: target.link.provider });
   }
 

@@ -42,13 +42,13 @@ export async function replay(
 }
 
 /** A parked message keeps its failure, so that it can still be replayed. Moving it to where it failed is a replay. */
-export function moveOf({ envelope, due }: Delivery, to: Found): Outgoing {
+export function moveOf({ envelope, due }: Delivery, to: Found, now: number): Outgoing {
   if (envelope.failure?.origin === to.name) return sendBack(envelope);
   const kind = to.kind === 'topic' ? 'topic' : 'queue';
   const spec = to.kind === 'subscription' ? undefined : to.definition?.spec;
   const unitOfOrder = envelope.unitOfOrder ?? unitIn(to.definition, envelope);
   // A wait for a retry is the source's business, and a sender's delay is the message's.
-  const delay = envelope.firstError ? undefined : due;
+  const delay = envelope.firstError || (due ?? now) <= now ? undefined : due;
   return { ...moveTo(spec ?? { kind, name: to.name }, envelope, { unitOfOrder, firstError: undefined }), due: delay };
 }
 

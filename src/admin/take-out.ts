@@ -1,3 +1,4 @@
+import { setImmediate } from 'node:timers/promises';
 import { systemClock } from '../core/clock.js';
 import type { Delivery, Outgoing, Page, Provider, Settlement } from '../provider/provider.js';
 import type { Matcher } from './selection.js';
@@ -33,7 +34,8 @@ export async function takeOut({ link, name, stats }: Found, withdrawal: Withdraw
   do {
     signal?.throwIfAborted();
     const page = await provider.admin.withdraw(name, { cursor, limit }, matches);
-    await commitPage(provider, page, withdrawal);
+    // Messages that are in memory come with no turn of the event loop.
+    await (page.items.length > 0 ? commitPage(provider, page, withdrawal) : setImmediate());
     removed += page.items.length;
     onProgress?.(removed);
     cursor = page.cursor;
