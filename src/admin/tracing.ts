@@ -1,6 +1,9 @@
 import { createRequire } from 'node:module';
 import type * as OpenTelemetry from '@opentelemetry/api';
-import { displayName, isTemporaryName } from '../core/destination-spec.js';
+import type { Logger } from 'pino';
+import type { Interceptor } from '../container/bean-options.js';
+import type { HandlerContext } from '../container/context.js';
+import { isTemporaryName, type Spec, settingsOf } from '../core/destination-spec.js';
 import { describeError } from '../core/failure.js';
 import { type Message, payloadSize } from '../core/message.js';
 import type { Outgoing } from '../provider/provider.js';
@@ -9,11 +12,27 @@ import type { Tracer } from '../session/tracer.js';
 type Api = typeof OpenTelemetry;
 
 /** `undefined` unless the program has registered a tracer provider, which is when OpenTelemetry's API is loaded. */
-export function findTracer(): Tracer | undefined {
+export function findTracer(log: Logger): Tracer | undefined {
   const registered = (globalThis as Record<symbol, { trace?: unknown } | undefined>)[
     Symbol.for('opentelemetry.js.api.1')
   ];
-  return registered?.trace ? new SpanTracer(createRequire(import.meta.url)('@opentelemetry/api')) : undefined;
+  if (!registered?.trace) return undefined;
+  try {
+    return new SpanTracer(createRequire(import.meta.url)('@opentelemetry/api'));
+  } catch (error) {
+    // An agent that is loaded from outside the project has a copy of its own.
+    log.warn(
+      { error: describeError(error).message },
+      'no spans will be made; install @opentelemetry/api, or set "tracing" to false',
+    );
+    return undefined;
+  }
+}
+
+/** It must be the outermost interceptor, which is given the container's own context. */
+export function tracingInterceptor(tracer: Tracer): Interceptor {
+  return (next) => (body, ctx) =>
+    tracer.process((ctx as HandlerContext).invocation.bean.source, ctx.messages, () => next(body, ctx), ctx.signal);
 }
 
 /** Spans by the messaging conventions. The context travels in a message's properties, and so wherever the message goes. */
@@ -28,19 +47,14 @@ class SpanTracer implements Tracer {
     const { context, propagation, trace, SpanKind } = this.api;
     const { to, envelope } = outgoing;
     const attributes = { ...aboutMessage(envelope), 'messaging.message.body.size': payloadSize(envelope.payload) };
-    const span = this.start(
-      isHeld ? 'create' : 'send',
-      to.name,
-      { kind: SpanKind.PRODUCER, attributes },
-      context.active(),
-    );
+    const span = this.start(isHeld ? 'create' : 'send', to, { kind: SpanKind.PRODUCER, attributes }, context.active());
     const properties = { ...envelope.properties };
     propagation.inject(trace.setSpan(context.active(), span), properties);
     return this.finish(span, () => send({ ...outgoing, envelope: { ...envelope, properties } }));
   }
 
   /** A lone message's span is a child of its send. A batch's can only link to them. */
-  process(destination: string, messages: readonly Message[], run: () => unknown): Promise<unknown> {
+  process(source: Spec, messages: readonly Message[], run: () => unknown, signal?: AbortSignal): Promise<unknown> {
     const { context, trace, SpanKind, ROOT_CONTEXT } = this.api;
     const origins = messages.map((message) => this.originOf(message));
     const only = messages.length === 1 ? messages[0] : undefined;
@@ -50,20 +64,21 @@ class SpanTracer implements Tracer {
       : { 'messaging.batch.message_count': messages.length };
     const span = this.start(
       'process',
-      destination,
+      source,
       { kind: SpanKind.CONSUMER, attributes, links: this.linksTo(origins) },
       parent,
     );
+    signal?.addEventListener('abort', () => this.endWithError(span, signal.reason));
     return this.finish(span, () => context.with(trace.setSpan(parent, span), run));
   }
 
-  received(destination: string, message: Message): void {
+  received(source: Spec, message: Message): void {
     const options = {
       kind: this.api.SpanKind.CLIENT,
       attributes: aboutMessage(message),
       links: this.linksTo([this.originOf(message)]),
     };
-    this.start('receive', destination, options, this.api.context.active()).end();
+    this.start('receive', source, options, this.api.context.active()).end();
   }
 
   private originOf({ properties }: Message): OpenTelemetry.Context {
@@ -80,37 +95,42 @@ class SpanTracer implements Tracer {
 
   private start(
     operation: string,
-    name: string,
+    place: Spec,
     options: OpenTelemetry.SpanOptions,
     parent: OpenTelemetry.Context,
   ): OpenTelemetry.Span {
+    const { name } = settingsOf(place);
+    const isTemporary = isTemporaryName(name);
+    const isNamed = place.kind === 'subscription' && !isTemporaryName(place.name);
     const attributes = {
       'messaging.system': 'beanpost',
       'messaging.operation.name': operation,
       'messaging.operation.type': operation,
       'messaging.destination.name': name,
-      'messaging.destination.temporary': isTemporaryName(name) || undefined,
+      'messaging.destination.temporary': isTemporary || undefined,
+      'messaging.destination.subscription.name': isNamed ? place.name.slice(name.length + 1) : undefined,
       ...options.attributes,
     };
-    return this.tracer.startSpan(
-      `${operation} ${displayName({ kind: 'queue', name })}`,
-      { ...options, attributes },
-      parent,
-    );
+    return this.tracer.startSpan(isTemporary ? operation : `${operation} ${name}`, { ...options, attributes }, parent);
+  }
+
+  private endWithError(span: OpenTelemetry.Span, thrown: unknown): void {
+    if (!span.isRecording()) return;
+    const { name, message, code, stack } = describeError(thrown);
+    span.recordException({ name, message, stack });
+    span.setAttribute('error.type', code ?? name);
+    span.setStatus({ code: this.api.SpanStatusCode.ERROR, message });
+    span.end();
   }
 
   /** What `work` throws at once is thrown at once, as it is with no tracing. */
   private finish<T>(span: OpenTelemetry.Span, work: () => T | Promise<T>): Promise<T> {
     const succeed = (result: T): T => {
-      span.end();
+      if (span.isRecording()) span.end();
       return result;
     };
     const fail = (thrown: unknown): never => {
-      const { name, message, code, stack } = describeError(thrown);
-      span.recordException({ name, message, stack });
-      span.setAttribute('error.type', code ?? name);
-      span.setStatus({ code: this.api.SpanStatusCode.ERROR, message });
-      span.end();
+      this.endWithError(span, thrown);
       throw thrown;
     };
     try {

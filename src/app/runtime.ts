@@ -4,11 +4,10 @@ import type { AdminParts } from '../admin/admin.js';
 import { MessageLog } from '../admin/message-log.js';
 import { Overview } from '../admin/overview.js';
 import type { AdminTarget } from '../admin/target.js';
-import { findTracer } from '../admin/tracing.js';
+import { findTracer, tracingInterceptor } from '../admin/tracing.js';
 import { type BridgeStatus, RunningBridge } from '../bridge/running-bridge.js';
 import { BeanContainer, BROKER_PATIENCE, CLEANUP_LIMIT } from '../container/bean-container.js';
 import { type BeanEntry, defineBean } from '../container/bean-definition.js';
-import type { Interceptor } from '../container/bean-options.js';
 import { Injector } from '../container/injector.js';
 import type { RunningHandler } from '../container/runner.js';
 import { Alerts } from '../core/alerts.js';
@@ -21,7 +20,6 @@ import { HttpService } from '../server/http-service.js';
 import type { Served } from '../server/served.js';
 import { type Link, Links, type Place } from '../session/link.js';
 import { Messaging } from '../session/messaging.js';
-import type { Tracer } from '../session/tracer.js';
 import { Coordinator } from '../transaction/coordinator.js';
 import { blueprintOf, type CheckedAppOptions } from './app-options.js';
 import { Catalogs } from './catalogs.js';
@@ -58,7 +56,7 @@ export class Runtime implements AdminParts {
     const log = options.logger || pino({ name: 'beanpost', enabled: options.logger !== false });
     const providers = new ProviderChooser();
     const clock = systemClock;
-    const tracer = options.tracing ? findTracer() : undefined;
+    const tracer = options.tracing ? findTracer(log) : undefined;
     this.messageLog = options.messageLog && new MessageLog(options.messageLog, { clock, log });
     this.environment = { clock, log, notify: (event) => this.notify(event), observer: this.messageLog };
     this.links = new Links(
@@ -72,7 +70,10 @@ export class Runtime implements AdminParts {
     const coordinator = new Coordinator(this.catalogs, this.environment);
     this.messaging = new Messaging(this.links, this.catalogs, this.environment, coordinator, { ...options, tracer });
     this.injector = new Injector(services, log);
-    this.container = new BeanContainer(this.messaging, this.injector, [...tracingOf(tracer), ...options.interceptors]);
+    this.container = new BeanContainer(this.messaging, this.injector, [
+      ...(tracer ? [tracingInterceptor(tracer)] : []),
+      ...options.interceptors,
+    ]);
     const errorDestinations = (): Place[] => this.container.statuses().flatMap(({ errorsTo }) => errorsTo ?? []);
     this.overview = new Overview(() => this.catalogs.all(), errorDestinations, clock);
     this.http = options.http && new HttpService(options.http, homeOf(options.provider), { ...served, log });
@@ -207,14 +208,4 @@ export class Runtime implements AdminParts {
   private assertNotStopping(): void {
     if (this.state === 'stopping') throw new BeanpostError('STOPPED', 'The app was told to stop.');
   }
-}
-
-function tracingOf(tracer: Tracer | undefined): Interceptor[] {
-  return tracer
-    ? [
-        (next, { destination }) =>
-          (body, ctx) =>
-            tracer.process(destination, ctx.messages, () => next(body, ctx)),
-      ]
-    : [];
 }

@@ -104,7 +104,7 @@ export class Listeners {
       if (received.delivery.interrupted) await received.intake.guard(received);
       const { message, intake } = received;
       const call = (): unknown => scope.run(listener, message);
-      await (this.messaging.settings.tracer?.process(intake.target.definition.name, [message], call) ?? call());
+      await (this.messaging.settings.tracer?.process(intake.source, [message], call) ?? call());
       if (scope.hasSupervisedSends) await scope.checkSends();
     } catch (error) {
       thrown = { error };

@@ -107,7 +107,7 @@ export class MessageConsumer<Body = unknown> implements AsyncIterable<Message<Bo
       const received = intake.take();
       if (received) {
         intake.custody.keep(received, transaction);
-        receiving.messaging.settings.tracer?.received(intake.target.definition.name, received.message);
+        receiving.messaging.settings.tracer?.received(intake.source, received.message);
         if (!received.delivery.interrupted) return received;
         await intake.guard(received);
         if (received.state !== 'returned') return received;
