@@ -1,14 +1,13 @@
-import { type EventEmitter, once } from 'node:events';
-import { createRequire } from 'node:module';
 import type { z } from 'zod';
 import { describeError } from '../core/failure.js';
 import { invalidOption, optionsOf, valueThat, wholeNumber } from '../core/options.js';
 import type { Delivery, Environment, Observer, Outgoing, Settlement } from '../provider/provider.js';
+import { RollingFile } from './rolling-file.js';
 
 export interface MessageLogOptions {
   /** The files are numbered: `logs/messages.log` gives `logs/messages.1.log`, and so on. */
   readonly file: string;
-  /** The bytes after which the next file is begun. Default: 16 MiB. */
+  /** The most bytes in a file. Default: 16 MiB. */
   readonly maxSize?: number | undefined;
   /** How many earlier files are kept. Default: 10. */
   readonly keep?: number | undefined;
@@ -20,19 +19,15 @@ export const messageLogOptions = optionsOf({
   keep: wholeNumber(1).default(10),
 });
 
-interface RollingFile extends EventEmitter {
-  write(text: string): boolean;
-  end(): void;
-}
-
-/** Past this much that the disk has not taken yet, lines are dropped. */
-const BACKLOG = 64 * 1024 * 1024;
+/** Lost lines are reported at most this often. */
+const QUIET_TIME = 30 * 60 * 1000;
 const SENDS = { send: 'sent', forward: 'forwarded', reply: 'replied' };
 const SETTLEMENTS = { acknowledge: 'removed', release: 'released', retry: 'retrying' };
 
 /** Writes a line of JSON for each step of each message. Bodies are never written. */
 export class MessageLog implements Observer {
   private file: RollingFile | undefined;
+  private quietUntil = Number.NEGATIVE_INFINITY;
 
   constructor(
     private readonly options: z.output<typeof messageLogOptions>,
@@ -40,20 +35,13 @@ export class MessageLog implements Observer {
   ) {}
 
   async open(): Promise<void> {
-    const { file: path, maxSize, keep } = this.options;
-    const roll: (options: object) => Promise<RollingFile> = createRequire(import.meta.url)('pino-roll');
-    const limit = { count: keep, removeOtherLogFiles: true };
+    const file = new RollingFile(this.options, (cause) => this.reportLoss(cause));
     try {
-      const file = await roll({ file: path, size: `${maxSize}b`, limit, mkdir: true, mode: 0o600, maxLength: BACKLOG });
-      await once(file, 'ready');
+      await file.open();
       this.file = file;
     } catch (error) {
       throw invalidOption('createApp()', `"messageLog.file" cannot be written: ${describeError(error).message}`);
     }
-    const { log } = this.environment;
-    this.file.once('drop', () => log.warn('the message log cannot keep up, and is dropping lines'));
-    this.file.on('error', () => {});
-    this.file.once('error', (error) => log.error({ error: describeError(error) }, 'could not write the message log'));
   }
 
   delivered({ source, envelope, deliveryCount }: Delivery): void {
@@ -70,8 +58,14 @@ export class MessageLog implements Observer {
   async close(): Promise<void> {
     const { file } = this;
     this.file = undefined;
-    file?.end();
-    if (file) await once(file, 'close');
+    await file?.flushed();
+  }
+
+  private reportLoss(cause: unknown): void {
+    const { clock, log } = this.environment;
+    if (clock.elapsed() < this.quietUntil) return;
+    this.quietUntil = clock.elapsed() + QUIET_TIME;
+    log.error({ error: describeError(cause) }, 'the message log is losing lines');
   }
 
   private write(steps: readonly object[]): void {
