@@ -111,7 +111,7 @@ class Section {
   add(name: string, make: (key: string) => unknown): string {
     const plain = name.replace(/[^\w.-]/g, '_');
     let key = plain;
-    for (let number = 2; this.entries.has(key); number++) key = `${plain}-${number}`;
+    for (let number = 2; this.entries.has(key) || key in Object.prototype; number++) key = `${plain}-${number}`;
     this.entries.set(key, make(key));
     return key;
   }
