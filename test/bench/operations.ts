@@ -6,7 +6,7 @@ import { join } from 'node:path';
 import { setTimeout } from 'node:timers/promises';
 import { context, propagation, trace } from '@opentelemetry/api';
 import { BatchSpanProcessor, NodeTracerProvider, type SpanExporter } from '@opentelemetry/sdk-trace-node';
-import { type App, type AppOptions, createApp, type Destination, MessageDriven, queue } from 'beanpost';
+import { type App, type AppOptions, createApp, type Destination, MessageDriven, queue } from '../../dist/index.js';
 
 const LONG = Number(process.argv[2] ?? 1_000_000);
 const FLOW = 50_000;
