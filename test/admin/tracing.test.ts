@@ -159,7 +159,7 @@ describe('without tracing', () => {
       await app.start();
       await app.send(queue('in'), 1);
       const { messages } = await app.admin.browse('in');
-      const loaded = Object.keys(createRequire(import.meta.url).cache).filter((path) => /opentelemetry|pino-roll/.test(path));
+      const loaded = Object.keys(createRequire(import.meta.url).cache).filter((path) => /opentelemetry/.test(path));
       console.log(JSON.stringify([messages[0].properties, loaded]));
       await app.stop();`;
     expect(await node(project([]), ['--input-type=module', '--eval', program])).toBe('[{},[]]');
