@@ -15,10 +15,11 @@ export const base64Option: z.ZodType<Buffer> = z.unknown().transform((given, con
 /** Takes a body that an operator has written out. It is checked as a bean would read it, and its bytes are kept. */
 export function acceptBody({ body: format }: SendDefinition, given: EncodedBody): OutgoingBody {
   const value = format.decode(given);
-  const plain = { ...given, payload: ownPayload(given.payload) };
+  const plain = { payload: ownPayload(given.payload), contentType: given.contentType, compression: given.compression };
   const { compressAbove = Number.POSITIVE_INFINITY } = format.settings;
-  const body = !plain.compression && payloadSize(plain.payload) > compressAbove ? compress(plain) : plain;
-  return { ...body, value, size: payloadSize(body.payload) };
+  const isLarge = !plain.compression && payloadSize(plain.payload) > compressAbove;
+  const { payload, contentType, compression } = isLarge ? compress(plain) : plain;
+  return { payload, contentType, compression, value, size: payloadSize(payload) };
 }
 
 /** For a body that comes with no content type. Text that starts like JSON must be JSON, so that a slip is refused. */

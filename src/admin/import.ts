@@ -18,7 +18,9 @@ const MiB = 1024 * 1024;
 const LARGEST_FILE = 16 * 1024 * MiB;
 /** Room for the largest body in base64, and within what a string can hold. */
 const LONGEST_LINE = 400 * MiB;
-const COMMIT_MESSAGES = 10_000;
+/** A file with no more than this is stored in one commit. A longer one goes in small ones, which hold up no bean. */
+const MOST_AT_ONCE = 10_000;
+const BATCH = 1_000;
 const COMMIT_BYTES = 64 * MiB;
 const NEWLINE = 10;
 
@@ -39,10 +41,15 @@ export async function importLines(
   const file = join(folder, 'lines');
   let count = 0;
   try {
-    await pipeline(source, withinLimits, createWriteStream(file), { signal: work.signal });
-    for await (const _ of batchesIn(file, found, fromLineNumber)) work.signal?.throwIfAborted();
+    await keep(source, file, work.signal);
+    let total = 0;
+    for await (const { sends } of batchesIn(file, found, fromLineNumber, BATCH)) {
+      work.signal?.throwIfAborted();
+      total += sends.length;
+    }
+    const size = total <= MOST_AT_ONCE ? MOST_AT_ONCE : BATCH;
     // From here on the signal is ignored, since stopping would leave the file half applied.
-    for await (const { sends, firstLine } of batchesIn(file, found, fromLineNumber)) {
+    for await (const { sends, firstLine } of batchesIn(file, found, fromLineNumber, size)) {
       await store(found, sends, firstLine, count);
       count += sends.length;
       work.onProgress?.(count);
@@ -50,6 +57,15 @@ export async function importLines(
     return count;
   } finally {
     await rm(folder, { recursive: true, force: true });
+  }
+}
+
+async function keep(source: ImportSource, file: string, signal: AbortSignal | undefined): Promise<void> {
+  try {
+    await pipeline(source, withinLimits, createWriteStream(file), { signal });
+  } catch (error) {
+    signal?.throwIfAborted();
+    throw error;
   }
 }
 
@@ -82,7 +98,12 @@ async function* withinLimits(chunks: ImportSource): AsyncGenerator<Uint8Array, v
   }
 }
 
-async function* batchesIn(file: string, found: Found, fromLineNumber: number): AsyncGenerator<Batch, void> {
+async function* batchesIn(
+  file: string,
+  found: Found,
+  fromLineNumber: number,
+  size: number,
+): AsyncGenerator<Batch, void> {
   const toSend = converterFor(found);
   const decoder = new TextDecoder('utf-8', { fatal: true });
   let batch: Batch | undefined;
@@ -100,7 +121,7 @@ async function* batchesIn(file: string, found: Found, fromLineNumber: number): A
       } catch (cause) {
         throw badLine(number, cause);
       }
-      if (batch.sends.length < COMMIT_MESSAGES && batch.bytes < COMMIT_BYTES) continue;
+      if (batch.sends.length < size && batch.bytes < COMMIT_BYTES) continue;
       yield batch;
       batch = undefined;
     }
@@ -131,12 +152,8 @@ function converterFor({ link, name, kind, definition }: Found): (line: string) =
   const isSubscription = kind === 'subscription';
   const to = isSubscription ? ({ kind: 'queue', name } as const) : destination.spec;
   return (line) => {
-    const outgoing = {
-      ...fromLine(line, destination, systemClock.now()),
-      to,
-      role: isSubscription ? 'move' : 'forward',
-      deduplicate: false,
-    } as const;
+    const { envelope, due } = fromLine(line, destination, systemClock.now());
+    const outgoing: Outgoing = { to, role: isSubscription ? 'move' : 'forward', envelope, due, deduplicate: false };
     link.provider.check?.([outgoing]);
     return outgoing;
   };

@@ -1,3 +1,4 @@
+import type { Metric } from 'prom-client';
 import type { BridgeStatus } from '../bridge/running-bridge.js';
 import type { BeanStatus } from '../container/bean-status.js';
 import type { DestinationSummary, ProviderStatus } from './overview.js';
@@ -12,9 +13,16 @@ export interface Figures {
 type Labels = Record<string, string | number>;
 type Point = readonly [value: number | boolean | undefined, labels?: Labels];
 
+interface Family {
+  readonly name: string;
+  readonly help: string;
+  readonly type: 'counter' | 'gauge' | 'histogram';
+  readonly values: readonly object[];
+}
+
 /** In Prometheus's text format. A figure that a provider cannot tell is left out. */
 export async function renderMetrics({ providers, destinations, beans, bridges }: Figures): Promise<string> {
-  const { AggregatorRegistry } = await import('prom-client');
+  const { Registry } = await import('prom-client');
   const provider = familiesOf(providers, ({ name }) => ({ provider: name }));
   const destination = familiesOf(destinations, ({ provider, name, kind }) => ({ provider, destination: name, kind }));
   const bean = familiesOf(beans, ({ name, source }) => ({ bean: name, destination: source.name }));
@@ -48,18 +56,20 @@ export async function renderMetrics({ providers, destinations, beans, bridges }:
     bridge('bridge_up', 'Whether it is forwarding.', (each) => [[each.problem === undefined]]),
     durationsOf(beans),
   ];
-  return AggregatorRegistry.aggregate([families]).metrics();
+  const registry = new Registry();
+  // A registry needs only this of a metric. Filling its gauges would hash the labels of every point, on every scrape.
+  for (const family of families) registry.registerMetric({ name: family.name, get: () => family } as unknown as Metric);
+  return registry.metrics();
 }
 
 function familiesOf<T>(
   items: readonly T[],
   labelsOf: (item: T) => Labels,
-): (name: string, help: string, read: (item: T) => Point[]) => object {
+): (name: string, help: string, read: (item: T) => Point[]) => Family {
   return (name, help, read) => ({
     name: `beanpost_${name}`,
     help,
     type: name.endsWith('_total') ? 'counter' : 'gauge',
-    aggregator: 'sum',
     values: items.flatMap((item) =>
       read(item).flatMap(([value, labels]) =>
         value === undefined ? [] : { value: Number(value), labels: { ...labelsOf(item), ...labels } },
@@ -68,7 +78,7 @@ function familiesOf<T>(
   });
 }
 
-function durationsOf(beans: readonly BeanStatus[]): object {
+function durationsOf(beans: readonly BeanStatus[]): Family {
   const name = 'beanpost_bean_handler_seconds';
   const values = beans.flatMap(({ name: bean, source, durations: { buckets, count, sum } }) => {
     const labels = { bean, destination: source.name };
@@ -84,5 +94,5 @@ function durationsOf(beans: readonly BeanStatus[]): object {
       { metricName: `${name}_count`, labels, value: count },
     ];
   });
-  return { name, help: 'How long handlers took.', type: 'histogram', aggregator: 'sum', values };
+  return { name, help: 'How long handlers took.', type: 'histogram', values };
 }

@@ -82,14 +82,20 @@ export function* piecesOf(page: readonly Delivery[]): Generator<string, void> {
   if (piece) yield piece;
 }
 
+/** Nothing is spread here or in `fromLine`, since that would take longer than all the rest. */
 function toLine({ envelope, due }: Delivery): string {
-  const { id, timestamp, type, correlationId, replyTo, priority, persistent, expiration, unitOfOrder, unitOfWork } =
-    envelope;
+  const { compression, body, text, base64 } = bodyFields(envelope);
   const record: WrittenRecord = {
-    ...{ id, timestamp, type, correlationId, replyTo, unitOfOrder, unitOfWork },
-    priority: priority === DEFAULT_PRIORITY ? undefined : priority,
-    persistent: persistent ? undefined : false,
-    expiration: expiration && Math.ceil(expiration),
+    id: envelope.id,
+    timestamp: envelope.timestamp,
+    type: envelope.type,
+    correlationId: envelope.correlationId,
+    replyTo: envelope.replyTo,
+    unitOfOrder: envelope.unitOfOrder,
+    unitOfWork: envelope.unitOfWork,
+    priority: envelope.priority === DEFAULT_PRIORITY ? undefined : envelope.priority,
+    persistent: envelope.persistent ? undefined : false,
+    expiration: envelope.expiration && Math.ceil(envelope.expiration),
     due: envelope.firstError ? undefined : due && Math.ceil(due),
     properties: envelope.properties,
     replayCount: envelope.replayCount || undefined,
@@ -97,7 +103,10 @@ function toLine({ envelope, due }: Delivery): string {
     replyPath: envelope.replyPath,
     failure: envelope.failure,
     contentType: envelope.contentType ?? null,
-    ...bodyFields(envelope),
+    compression,
+    body,
+    text,
+    base64,
   };
   return `${inertJson(record)}\n`;
 }
@@ -127,13 +136,11 @@ export function fromLine(line: string, destination: SendDefinition, now: number)
   const { id = timedId(now), timestamp = now, properties, failure } = record;
   const given = bodyOf(record, destination);
   const checked = failure ? undefined : acceptBody(destination, given);
-  const unitOfOrder = record.unitOfOrder ?? (checked && unitOf(destination, checked.value, undefined));
-  const headers = {
-    ...record,
+  const headers = Object.assign(record, {
     contentType: undefined,
-    unitOfOrder,
+    unitOfOrder: record.unitOfOrder ?? (checked && unitOf(destination, checked.value, undefined)),
     properties: properties && copyProperties('its properties', properties),
-  };
+  });
   return { envelope: createEnvelope(id, timestamp, checked ?? given, headers), due: record.due };
 }
 

@@ -104,6 +104,10 @@ describe("on a stopped app's store", () => {
     const { app, cli, provider, cwd } = await appAndCommand();
     await app.admin.import(notes, numbered(3));
     await app.stop();
+    expect(await cli.run('concurrency PlaceOrder 2')).toMatchObject({
+      code: 1,
+      err: expect.stringContaining('Start it'),
+    });
     for (const line of ['delete notes m0', 'purge notes -y --search m2', 'pause notes', 'backup copy', 'resume notes'])
       await cli.say(line);
     const again = await startApp({ provider });

@@ -62,6 +62,19 @@ describe('export and import', () => {
     expect(readFileSync(join(cwd, 'mine'), 'utf8')).toBe('mine');
   });
 
+  it('end at Ctrl-C while they wait for input, with nothing stored', async () => {
+    const { app, cwd, provider } = await appAndCommand();
+    await app.stop();
+    const scratch = tempFolder();
+    const { child, ended } = commandIn(cwd, { TMPDIR: scratch }).start('import notes -');
+    child.stdin.write(numbered(3));
+    await eventually(() => expect(readdirSync(scratch)).toHaveLength(1));
+    child.kill('SIGINT');
+    expect(await ended).toMatchObject({ code: 1, err: expect.stringContaining('Interrupted') });
+    expect(readdirSync(scratch)).toEqual([]);
+    expect(await (await startApp({ provider })).admin.stats('notes')).toMatchObject({ current: 0 });
+  });
+
   it('tell why a long upload was refused at its start', async () => {
     const { cli, cwd } = await appAndCommand();
     writeFileSync(join(cwd, 'long'), numbered(500_000));

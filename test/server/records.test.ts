@@ -1,5 +1,5 @@
-import { type App, queue } from 'beanpost';
-import { describe, expect, it } from 'vitest';
+import { type App, BeanpostError, builtIn, queue } from 'beanpost';
+import { describe, expect, it, vi } from 'vitest';
 import { messagesIn, startApp } from '../support/apps.js';
 import { numbered, orders } from './support.js';
 
@@ -34,6 +34,23 @@ describe('an import', () => {
     const app = await startApp({ destinations: [queue('notes')] });
     await expect(app.admin.import('notes', `${numbered(25_000)}oops`)).rejects.toThrow('Line 25001');
     expect(await app.admin.stats('notes')).toMatchObject({ total: 0 });
+  });
+
+  it('stores none of a short file that its quota has no room for', async () => {
+    const app = await startApp({ destinations: [queue('notes', { quota: { messages: 5000 } })] });
+    await expect(app.admin.import('notes', numbered(10_000))).rejects.toThrow('No message was imported');
+    expect(await app.admin.stats('notes')).toMatchObject({ total: 0 });
+  });
+
+  it('says where to go on when the store fails during a long file', async () => {
+    const provider = builtIn({ store: 'memory:' });
+    const app = await startApp({ provider, destinations: [queue('notes')] });
+    const full = new BeanpostError('STORE_FULL', 'The disk is full.');
+    const onProgress = (count: number) => count === 2000 && vi.spyOn(provider, 'commit').mockRejectedValueOnce(full);
+    await expect(app.admin.import('notes', numbered(11_000), { onProgress })).rejects.toThrow('"fromLine": 2001');
+    expect(await app.admin.import('notes', numbered(11_000), { fromLine: 2001 })).toBe(9000);
+    const { messages } = await app.admin.browse('notes', { limit: 20_000 });
+    expect(messages.map(({ body }) => body)).toEqual([...Array(11_000).keys()]);
   });
 
   it('takes a byte order mark, CRLF, blank lines, long lines and digits in text', async () => {

@@ -1,4 +1,5 @@
 import { Argument, type Command } from 'commander';
+import { BeanpostError } from '../../core/errors.js';
 import { destinationPath } from '../api-client.js';
 import { report, type Shown } from '../output.js';
 import { define, reaching, wholeNumber } from './define.js';
@@ -31,6 +32,8 @@ export function addControlCommands(program: Command): void {
     'concurrency PlaceOrder 32',
   ).argument('<number>', 'the most handlers at once, until the app restarts', wholeNumber);
   reaching(concurrency, async (api, [bean = '', number], options: Shown) => {
+    if ((await api.get<unknown[]>('beans')).length === 0)
+      throw new BeanpostError('NOT_RUNNING', 'No running app with beans was found. Start it, or pass its --url.');
     const answer = await api.post(`beans/${encodeURIComponent(bean)}/concurrency`, { concurrency: Number(number) });
     report(options, answer, `${bean} now has a concurrency of ${number}`);
   });

@@ -55,7 +55,7 @@ async function importFrom(
   [name = '', file = '']: string[],
   options: Shown & { fromLine?: number },
 ): Promise<void> {
-  const lines = await openInput(file);
+  const lines = await openInput(file, api.signal);
   const count = await withProgress((show) => {
     const onProgress = (done: number): void => show(done === 0 ? 'Checking' : `Imported ${messages(done)}`);
     return api.count(destinationPath(name, 'import'), lines, onProgress, { fromLine: options.fromLine });

@@ -9,7 +9,7 @@ import { define, reaching, wholeNumber } from './define.js';
 type Options = Shown & { readonly file?: string; readonly contentType?: string } & Record<string, unknown>;
 
 /** The options that the API takes by the same names. */
-const HEADERS = ['contentType', 'id', 'type', 'correlationId', 'unitOfOrder', 'priority', 'delay', 'timeToLive'];
+const HEADERS = ['id', 'type', 'correlationId', 'unitOfOrder', 'priority', 'delay', 'timeToLive'];
 
 export function addSendCommand(program: Command): void {
   const send = define(
@@ -30,16 +30,16 @@ export function addSendCommand(program: Command): void {
     .option('--delay <duration>', 'such as 30s or 2h')
     .option('--time-to-live <duration>', 'such as 30s or 2h');
   reaching(send, async (api, [name = '', text], options: Options) => {
-    const { file, contentType, property } = options;
+    const { file, contentType = file?.endsWith('.json') ? 'application/json' : undefined, property } = options;
     if ((text === undefined) === (file === undefined))
       throw badUsage('Give the body either as an argument or by --file.');
     const asBytes = contentType !== undefined && !/json/i.test(contentType);
     const body = file === undefined ? { text } : await readBody(file, api.signal, asBytes);
     // It could as well be JSON in another encoding, which would arrive as bytes.
-    if ('base64' in body && contentType === undefined)
+    if ('base64' in body && !asBytes)
       throw badUsage(`${file} is not UTF-8 text. Save it as that, or pass --content-type application/octet-stream.`);
     const headers = Object.fromEntries(HEADERS.map((header) => [header, options[header]]));
-    const message = { ...body, ...headers, properties: property };
+    const message = { ...body, ...headers, contentType, properties: property };
     const sent = await api.post<{ id: string }>(destinationPath(name, 'messages'), message);
     report(options, sent, `Sent ${sent.id}`);
   });
