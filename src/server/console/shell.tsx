@@ -53,6 +53,7 @@ export function Shell({ api, theme, signOut }: Props): JSX.Element {
   if (!overview) return <main class="alone">{disconnected ?? <Loading>Connecting…</Loading>}</main>;
 
   const changed = (report: string): void => setChange(({ revision }) => ({ revision: revision + 1, report }));
+  const unreachable = overview.providers.flatMap(({ name, connection }) => (connection === 'down' ? name : []));
   const canChange = overview.user.role === 'operator';
   return (
     <ConsoleContext.Provider value={{ api, overview, history, canChange, revision: change.revision, changed, open }}>
@@ -63,6 +64,11 @@ export function Shell({ api, theme, signOut }: Props): JSX.Element {
         <Sidebar page={route.page} isConnected={!error} theme={theme} signOut={() => signOut(false)} />
         <main ref={main} tabIndex={-1}>
           {disconnected}
+          {unreachable.length > 0 && (
+            <Notice tone="bad" title={`No connection to ${unreachable.join(', ')}`}>
+              Destinations and failures there are left out until it is back.
+            </Notice>
+          )}
           <Page key={view} route={route} />
         </main>
       </div>

@@ -1,6 +1,6 @@
 import type { FlowNode } from './graph.js';
 
-export const NODE = { width: 216, height: 50 };
+export const NODE = { width: 232, height: 50 };
 const ROW = 84;
 const GAP = 24;
 /** Room at the right for the lines that lead back up. */

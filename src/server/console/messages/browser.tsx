@@ -3,6 +3,7 @@ import { useState } from 'preact/hooks';
 import type { DestinationStatus } from '../../../admin/overview.js';
 import { useConsole, useReach } from '../data/context.js';
 import { hrefTo } from '../data/route.js';
+import { number } from '../ui/format.js';
 import { Card } from '../ui/frame.js';
 import { DeleteDialog, MoveDialog, ReplayDialog, type Scope } from './changes.js';
 import { ExportDialog } from './files.js';
@@ -24,7 +25,9 @@ export function Browser({ destination, cause }: Props): JSX.Element {
     ...(query.selector ? [`fits the selector ${query.selector}`] : []),
   ];
   const isNarrowed = conditions.length > 0;
-  const words = isNarrowed ? `every message that ${conditions.join(' and ')}` : `every message in ${destination.name}`;
+  const words = isNarrowed
+    ? `every message that ${conditions.join(' and ')}`
+    : `every message in ${destination.name} (${number(destination.current)} waiting now)`;
   const scope: Scope = { place: destination, selection, words };
   const action = (label: string, Ask: (scope: Scope) => JSX.Element): JSX.Element => (
     <button type="button" onClick={() => open(<Ask {...scope} />)}>

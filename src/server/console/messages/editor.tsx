@@ -1,16 +1,20 @@
-import type { JSX, Ref } from 'preact';
+import type { JSX, RefObject } from 'preact';
+import { useLayoutEffect, useRef } from 'preact/hooks';
 
 interface Props {
   readonly initial: string;
-  readonly area?: Ref<HTMLTextAreaElement>;
+  readonly area?: RefObject<HTMLTextAreaElement | null>;
   readonly isInvalid?: boolean;
 }
 
 /** A plain text area, so that Tab leaves it. */
 export function Editor({ initial, area, isInvalid }: Props): JSX.Element {
+  const own = useRef<HTMLTextAreaElement>(null);
+  const ref = area ?? own;
+  useLayoutEffect(() => ref.current?.focus(), []);
   return (
     <textarea
-      ref={area}
+      ref={ref}
       name="text"
       class="code"
       aria-label="Body"

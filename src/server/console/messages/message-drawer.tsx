@@ -1,5 +1,5 @@
 import type { JSX } from 'preact';
-import { useEffect, useRef, useState } from 'preact/hooks';
+import { useRef, useState } from 'preact/hooks';
 import type { Place } from '../../../session/link.js';
 import type { ShownMessage } from '../../shown-message.js';
 import { addressOf } from '../data/api.js';
@@ -29,7 +29,6 @@ export function MessageDrawer({ place, listed }: Props): JSX.Element {
   const [message, setMessage] = useState(listed);
   const [isEditing, setEditing] = useState(false);
   const editor = useRef<HTMLTextAreaElement>(null);
-  useEffect(() => editor.current?.focus(), [isEditing]);
   const { id, at, failure, truncated } = message;
   const scope: Scope = { place, selection: { id, at }, words: `the message ${id}`, onDone: close };
   const canReplay = canChange && failure !== undefined;
@@ -40,6 +39,8 @@ export function MessageDrawer({ place, listed }: Props): JSX.Element {
     if (!found) throw new Error('This message is no longer here.');
     setMessage(found);
   };
+  // As a task, it clears the refusal of an edit that is discarded.
+  const toggleEditor = async (): Promise<void> => setEditing(!isEditing);
   const replay = async (): Promise<void> => {
     const { count } = await api.post(addressOf(place, 'replay'), { id, at, text: editor.current?.value });
     if (count === 0) throw new Error(`This message is no longer here, or ${failure?.origin} no longer exists.`);
@@ -64,7 +65,7 @@ export function MessageDrawer({ place, listed }: Props): JSX.Element {
               </button>
             )}
             {canReplay && !hindrance && (
-              <button type="button" class="small" onClick={() => setEditing(!isEditing)}>
+              <button type="button" class="small" onClick={() => run(toggleEditor)}>
                 {isEditing ? 'Discard the edit' : 'Edit'}
               </button>
             )}

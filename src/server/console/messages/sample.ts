@@ -29,7 +29,7 @@ export function sampleOf(schema: Schema): unknown {
   if (given !== undefined) return given;
   const choice = (schema.anyOf ?? schema.oneOf)?.[0];
   if (choice) return sampleOf(choice);
-  if (schema.allOf) return schema.allOf.map(sampleOf).reduce((all, part) => (all && part ? { ...all, ...part } : part));
+  if (schema.allOf) return merged(schema.allOf.map(sampleOf));
   switch ([schema.type].flat()[0]) {
     case 'object':
       return Object.fromEntries(Object.entries(schema.properties ?? {}).map(([name, each]) => [name, sampleOf(each)]));
@@ -45,6 +45,10 @@ export function sampleOf(schema: Schema): unknown {
     default:
       return null;
   }
+}
+
+function merged(parts: readonly unknown[]): unknown {
+  return parts.every((part) => typeof part === 'object') ? Object.assign({}, ...parts) : parts[0];
 }
 
 function listOf({ items = {}, minItems = 1 }: Schema): unknown[] {

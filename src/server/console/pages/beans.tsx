@@ -12,6 +12,12 @@ import { Empty, Notice } from '../ui/states.js';
 import { Amount, type Column, Table } from '../ui/table.js';
 import { Concurrency, ResumeBean } from './bean-controls.js';
 
+interface TableProps {
+  readonly pageSize: number;
+  /** The name of one bean. */
+  readonly only?: string | undefined;
+}
+
 const STATES = {
   running: ['good', 'Running', 'It takes messages as they come.'],
   paused: ['warn', 'Paused', 'Consumption is paused on the destination that it reads.'],
@@ -50,7 +56,7 @@ const BEANS: readonly Column<BeanStatus>[] = [
       </span>
     ),
   },
-  { title: 'Busy', class: 'figure', cell: (bean) => <Concurrency bean={bean} /> },
+  { title: 'Busy', cell: (bean) => <Concurrency bean={bean} /> },
   total('Handled', 'handled'),
   total('Retried', 'retried'),
   total('Parked', 'parked'),
@@ -62,8 +68,8 @@ const BEANS: readonly Column<BeanStatus>[] = [
 ];
 
 const HANDLERS: readonly Column<RunningHandler>[] = [
-  { title: 'Bean', cell: ({ bean }) => <span class="clip">{bean}</span> },
-  { title: 'Destination', class: 'minor', cell: ({ destination }) => <span class="clip">{destination}</span> },
+  { title: 'Bean', class: 'roomy', cell: ({ bean }) => <span class="clip">{bean}</span> },
+  { title: 'Destination', class: 'roomy minor', cell: ({ destination }) => <span class="clip">{destination}</span> },
   {
     title: 'Message',
     class: 'wide',
@@ -79,9 +85,6 @@ const HANDLERS: readonly Column<RunningHandler>[] = [
 
 /** All beans, or the one that is named. */
 export function BeansPage({ name }: { readonly name: string | undefined }): JSX.Element {
-  const handlers = useConsole()
-    .overview.beans.flatMap((bean) => (bean.name === (name ?? bean.name) ? bean.handlers : []))
-    .sort((a, b) => b.age - a.age);
   return (
     <>
       <PageHead
@@ -90,18 +93,12 @@ export function BeansPage({ name }: { readonly name: string | undefined }): JSX.
         actions={name !== undefined && <a href="#/beans">All beans</a>}
       />
       <BeanTable pageSize={25} only={name} />
-      <Card title="Running handlers" about="the oldest first">
-        {handlers.length > 0 ? (
-          <Table columns={HANDLERS} rows={handlers} keyOf={(_, index) => `${index}`} pageSize={15} />
-        ) : (
-          <Empty title="No handler is running" />
-        )}
-      </Card>
+      <HandlerTable pageSize={15} only={name} />
     </>
   );
 }
 
-export function BeanTable({ pageSize, only }: { readonly pageSize: number; readonly only?: string }): JSX.Element {
+export function BeanTable({ pageSize, only }: TableProps): JSX.Element {
   const { beans } = useConsole().overview;
   const filter = useFilter('Filter beans');
   const rows = beans.filter(({ name }) => (only === undefined ? filter.fits(name) : name === only));
@@ -123,6 +120,21 @@ export function BeanTable({ pageSize, only }: { readonly pageSize: number; reado
         <Table columns={BEANS} rows={rows} keyOf={({ name }) => name} pageSize={pageSize} filter={filter.text} />
       ) : (
         <Empty title={beans.length > 0 ? 'No bean has that name' : 'This process has no beans'} />
+      )}
+    </Card>
+  );
+}
+
+export function HandlerTable({ pageSize, only }: TableProps): JSX.Element {
+  const handlers = useConsole()
+    .overview.beans.flatMap((bean) => (bean.name === (only ?? bean.name) ? bean.handlers : []))
+    .sort((a, b) => b.age - a.age);
+  return (
+    <Card title="Running handlers" about="the oldest first">
+      {handlers.length > 0 ? (
+        <Table columns={HANDLERS} rows={handlers} keyOf={(_, index) => `${index}`} pageSize={pageSize} />
+      ) : (
+        <Empty title="No handler is running" />
       )}
     </Card>
   );

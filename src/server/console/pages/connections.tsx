@@ -10,8 +10,8 @@ import { Amount, type Column, Table } from '../ui/table.js';
 const CONNECTIONS = { up: ['good', 'Connected'], blocked: ['warn', 'Blocked'], down: ['bad', 'Down'] } as const;
 
 const BRIDGES: readonly Column<BridgeStatus>[] = [
-  { title: 'From', cell: ({ from }) => <PlaceLink place={from} /> },
-  { title: 'To', cell: ({ to }) => <PlaceLink place={to} /> },
+  { title: 'From', class: 'roomy', cell: ({ from }) => <PlaceLink place={from} /> },
+  { title: 'To', class: 'roomy', cell: ({ to }) => <PlaceLink place={to} /> },
   {
     title: 'State',
     class: 'prose',
@@ -23,8 +23,8 @@ const BRIDGES: readonly Column<BridgeStatus>[] = [
 ];
 
 const PROVIDERS: readonly Column<ProviderStatus>[] = [
-  { title: 'Name', cell: ({ name }) => <span class="clip">{name}</span> },
-  { title: 'Kind', class: 'minor', cell: ({ kind }) => kind },
+  { title: 'Name', class: 'roomy', cell: ({ name }) => <span class="clip">{name}</span> },
+  { title: 'Kind', class: 'roomy minor', cell: ({ kind }) => kind },
   {
     title: 'State',
     class: 'prose',

@@ -12,7 +12,7 @@ import { Amount, type Column, Table } from '../ui/table.js';
 
 interface Props {
   readonly pageSize: number;
-  /** Leaves out error and expiration destinations that are empty. */
+  /** Leaves out error and expiration destinations that are empty, and puts the deepest first if not all fit. */
   readonly isBrief?: boolean;
 }
 
@@ -86,6 +86,7 @@ export function DestinationTable({ pageSize, isBrief }: Props): JSX.Element {
           keyOf={keyOf}
           pageSize={pageSize}
           filter={filter.text}
+          order={isBrief && rows.length > pageSize ? 'Waiting' : undefined}
         />
       ) : filter.text ? (
         <Empty title="No destination has that in its name" />

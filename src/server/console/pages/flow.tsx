@@ -1,4 +1,5 @@
 import type { JSX } from 'preact';
+import { useLayoutEffect, useRef } from 'preact/hooks';
 import { useConsole } from '../data/context.js';
 import { Diagram } from '../flow/diagram.js';
 import { flowsOf } from '../flow/graph.js';
@@ -21,6 +22,11 @@ export function FlowPage(): JSX.Element {
   const filter = useFilter('Filter flows');
   const flows = flowsOf(useConsole().overview).filter((nodes) => nodes.some(({ name }) => filter.fits(name)));
   const [shown, pager] = usePaged(flows, 12, filter.text);
+  const canvas = useRef<HTMLDivElement>(null);
+  // A picture that is wider than the window would otherwise start at an empty corner.
+  useLayoutEffect(() => {
+    canvas.current?.querySelector('a')?.scrollIntoView({ block: 'nearest', inline: 'center' });
+  }, [shown[0]?.[0]?.key]);
   return (
     <>
       <PageHead
@@ -38,7 +44,7 @@ export function FlowPage(): JSX.Element {
           ))}
         </div>
         {shown.length > 0 ? (
-          <div class="canvas">
+          <div ref={canvas} class="canvas">
             {shown.map((nodes) => (
               <Diagram key={nodes[0]?.key} nodes={nodes} />
             ))}

@@ -6,7 +6,7 @@ import { Charts } from '../ui/charts.js';
 import { counted, duration, NONE, number, rate, size } from '../ui/format.js';
 import { type Figure, Figures, PageHead } from '../ui/frame.js';
 import { Notice } from '../ui/states.js';
-import { BeanTable } from './beans.js';
+import { BeanTable, HandlerTable } from './beans.js';
 import { BridgeTable, ProviderTable } from './connections.js';
 import { DestinationTable } from './destinations.js';
 
@@ -52,6 +52,7 @@ export function OverviewPage(): JSX.Element {
       <BeanTable pageSize={10} />
       {bridges.length > 0 && <BridgeTable />}
       <ProviderTable />
+      {beans.length > 0 && <HandlerTable pageSize={5} />}
     </>
   );
 }

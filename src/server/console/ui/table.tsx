@@ -17,10 +17,12 @@ interface Props<Row> {
   keyOf(row: Row, index: number): string;
   readonly pageSize: number;
   readonly filter?: string;
+  /** The title of the column that it is sorted by at first. Default: the order of `rows`. */
+  readonly order?: string | undefined;
 }
 
-export function Table<Row>({ columns, rows, keyOf, pageSize, filter = '' }: Props<Row>): JSX.Element {
-  const [sortedBy, sortBy] = useState<string | undefined>(undefined);
+export function Table<Row>({ columns, rows, keyOf, pageSize, filter = '', order }: Props<Row>): JSX.Element {
+  const [sortedBy, sortBy] = useState(order);
   const rank = columns.find(({ title }) => title === sortedBy)?.rank;
   const sorted = rank ? rows.toSorted((a, b) => rank(b) - rank(a)) : rows;
   const [shown, pager] = usePaged(sorted, pageSize, `${sortedBy}\n${filter}`);
