@@ -74,6 +74,7 @@ describe("an app's module", () => {
     ['is missing', undefined, 2, 'no such file'],
     ['cannot be parsed', 'const a = ;', 1, 'app.ts:1:'],
     ['throws', '\nthrow new Error("no settings");', 1, 'app.ts:2:'],
+    ['injects into a field', `import { inject } from 'inversify'; class A { @inject('a') a!: string }`, 2, 'with tsc'],
     ['exports the wrong thing', 'export default class Bean {}', 2, 'export default createApp'],
     [
       'starts its own app',
