@@ -15,6 +15,8 @@ import { unsupported } from './unsupported.js';
 export const DEEPEST = 10_000;
 const PAGE_BYTES = 16 * 1024 * 1024;
 const RETURN_LIMIT = 5_000;
+/** Other consumers may take what is put back before it can be counted. */
+const RIVALLED_LIMIT = 100;
 
 export interface Search {
   /** The messages in front that earlier pages have left. */
@@ -134,9 +136,10 @@ export class Look implements Holder {
 
   /** So that the next look or count sees them. */
   private async awaitReturn(deadline: number): Promise<void> {
-    while (this.holds.size > 0 && this.clock.elapsed() < deadline) {
+    const end = this.scoop.hasRivals ? Math.min(deadline, this.clock.elapsed() + RIVALLED_LIMIT) : deadline;
+    while (this.depth > 0 && this.clock.elapsed() < end) {
       const queue = await this.caller.checkQueue(this.source);
-      if (!queue || queue.consumerCount > 0 || queue.messageCount >= this.holds.size + this.scoop.left) return;
+      if (!queue || queue.messageCount >= this.holds.size + this.scoop.left) return;
       await setTimeout(2);
     }
   }

@@ -11,6 +11,8 @@ const LULL = 20;
 export class Scoop {
   /** What the queue had left after the last scoop. */
   left = 0;
+  /** Whether the queue had consumers before the first scoop. Later counts may include the scoops themselves. */
+  hasRivals = false;
   private scoops = 0;
 
   constructor(
@@ -22,7 +24,8 @@ export class Scoop {
   /** Gives fewer than `most` if the queue has no more, or other consumers take them first. */
   async take(most: number, onMessage: (message: Message) => void): Promise<void> {
     const { channel, queue, clock } = this;
-    const { messageCount } = await channel.checkQueue(queue);
+    const { messageCount, consumerCount } = await channel.checkQueue(queue);
+    if (this.scoops === 0) this.hasRivals = consumerCount > 0;
     let missing = Math.min(most, messageCount);
     this.left = messageCount - missing;
     if (missing === 0) return;
@@ -48,6 +51,7 @@ export class Scoop {
 
   /** The broker's channel queues up acknowledgements, and drops them if it closes before the queue has caught up. */
   async awaitAcknowledgements(): Promise<void> {
-    await this.channel.get(this.queue); // Its tag is a number, which sorts after ours.
+    const taken = await this.channel.get(this.queue); // Its tag is a number, which sorts after ours.
+    if (taken) this.left = taken.fields.messageCount + 1;
   }
 }
