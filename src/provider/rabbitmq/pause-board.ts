@@ -78,7 +78,10 @@ export class PauseBoard {
       for (const message of old) channel.ack(message);
       this.adopt({ content });
       channel.publish(EXCHANGE, PAUSE_BOARD, content, { contentType: JSON_TYPE });
-      await channel.waitForConfirms();
+      // The broker refuses it if any listener has just gone. The others have it all the same.
+      await channel.waitForConfirms().catch((error: unknown) => {
+        if (describeError(error).message !== 'message nacked') throw error;
+      });
     };
     try {
       await inTime(clock, replace());
