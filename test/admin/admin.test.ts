@@ -186,7 +186,7 @@ describe.each(builtInProviders)('app.admin on the built-in $name broker', (under
     expect(await app.admin.stats(input)).toEqual(stats);
     finish.open();
     await eventually(async () => {
-      expect(await app.admin.stats('in')).toEqual({ ...stats, current: 0, pending: 1, bytes: 2 });
+      expect(await app.admin.stats('in')).toEqual({ ...stats, current: 0, pending: 1, bytes: 2, pendingBytes: 2 });
     });
   });
 
