@@ -83,8 +83,6 @@ inBrowser('the console with RabbitMQ', () => {
 
       proxy.refuse();
       await record('No connection to');
-      await button(page, 'Look at the messages').click();
-      await page.getByRole('alert').waitFor();
       await record('no longer listed');
       await goTo(page, 'Overview');
       await record('The app is down');

@@ -1,3 +1,4 @@
+/// <reference lib="dom" />
 import { type AppOptions, type Body, BusinessError, MessageDriven, queue } from 'beanpost';
 import { type Browser, chromium, type Locator, type Page } from 'playwright-core';
 import { afterAll, beforeAll, describe, expect, onTestFinished } from 'vitest';

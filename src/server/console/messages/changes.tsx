@@ -15,10 +15,8 @@ export interface Scope {
   readonly onDone?: () => void;
 }
 
-export function reportOf(done: string, count: number): string {
-  return count > 0
-    ? `${done} ${counted(count, 'message')}.`
-    : `${done} nothing: no such message is waiting, or it has nowhere to go.`;
+function reportOf(done: string, count: number): string {
+  return count > 0 ? `${done} ${counted(count, 'message')}.` : `${done} nothing: no waiting message could be taken.`;
 }
 
 export function DeleteDialog({ place, selection, words, onDone }: Scope): JSX.Element {

@@ -30,7 +30,9 @@ export function MessageDrawer({ place, listed }: Props): JSX.Element {
   const [isEditing, setEditing] = useState(false);
   const editor = useRef<HTMLTextAreaElement>(null);
   const { id, at, failure, truncated } = message;
-  const scope: Scope = { place, selection: { id, at }, words: `the message ${id}`, onDone: close };
+  // Without its position only the id picks it out, and a sender may have used that twice.
+  const words = at === undefined ? `every message with the id ${id}` : `the message ${id}`;
+  const scope: Scope = { place, selection: { id, at }, words, onDone: close };
   const canReplay = canChange && failure !== undefined;
   const hindrance = hindranceOf(message);
 
@@ -44,7 +46,7 @@ export function MessageDrawer({ place, listed }: Props): JSX.Element {
   const replay = async (): Promise<void> => {
     const { count } = await api.post(addressOf(place, 'replay'), { id, at, text: editor.current?.value });
     if (count === 0) throw new Error(`This message is no longer here, or ${failure?.origin} no longer exists.`);
-    changed(`Replayed ${id} to ${failure?.origin}.`);
+    changed(count === 1 ? `Replayed ${id} to ${failure?.origin}.` : `Replayed ${count} messages with the id ${id}.`);
     close();
   };
   const ask = (label: string, Ask: (scope: Scope) => JSX.Element): JSX.Element => (
@@ -79,7 +81,8 @@ export function MessageDrawer({ place, listed }: Props): JSX.Element {
           <p class="about">
             {truncated && 'This is only the start of the body. An export has all of it. '}
             {canReplay && hindrance}
-            {isEditing && `Replaying checks this against the schema of ${failure?.origin}, and replaces the original.`}
+            {isEditing &&
+              `Replaying checks this against the schema of ${failure?.origin}, and replaces the body of ${words}.`}
           </p>
         </section>
         <MessageFacts message={message} />

@@ -14,7 +14,9 @@ export function OverviewPage(): JSX.Element {
   const { overview, history } = useConsole();
   const { health, providers, destinations, beans, bridges } = overview;
   const { all } = history.at(-1) as Sample;
-  const ages = destinations.flatMap(({ isParking, oldestAge }) => (isParking ? [] : (oldestAge ?? [])));
+  const ages = destinations.flatMap(({ isParking, current, oldestAge }) =>
+    isParking || current === 0 ? [] : (oldestAge ?? []),
+  );
   const running = beans.reduce((sum, { handlers }) => sum + handlers.length, 0);
   const figures: Figure[] = [
     {

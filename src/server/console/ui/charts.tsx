@@ -123,7 +123,8 @@ function optionsFor(lines: readonly Line[], width: number, point: (index: number
         fill: index === 0 ? () => `${css(colour)}1c` : undefined,
         width: 1.75,
         pxAlign: 0,
-        points: { show: false },
+        // A dot for the latest, which is all there is to draw at first.
+        points: { show: true, size: 5, fill: () => css(colour), filter: ({ data }: uPlot) => [data[0].length - 1] },
       })),
     ],
   };
