@@ -117,6 +117,22 @@ onEachBroker('an app', (broker) => {
     await eventually(() => expect(seen).toEqual(['short']));
   });
 
+  it('has the broker drop a request whose caller has timed out, and keep any other message that expires', async () => {
+    const app = await startApp({
+      provider: (await freshVhost(broker)).url,
+      beans: [bean(queue('echo'), {}, () => '')],
+      destinations: [work],
+    });
+    await app.request(queue('echo'), 'opens the reply queue');
+    await app.send(work, 'first', { timeToLive: 1 });
+    await expect(app.request(work, 'asked', { timeout: 100 })).rejects.toMatchObject(withCode('REQUEST_TIMEOUT'));
+    await app.send(work, 'last', { timeToLive: 1 });
+    expect(await takeBodies(await app.createSession().createConsumer(queue('work.expired')), 2)).toEqual([
+      'first',
+      'last',
+    ]);
+  });
+
   it('opens its confirm channels at start, with prefill', async () => {
     const { url, proxy } = await proxiedVhost(broker);
     const app = await startApp({ provider: url, destinations: [work], producers: { prefill: true, timeout: '200ms' } });
