@@ -146,6 +146,7 @@ export class Breaker {
   private trip(thrown: unknown): void {
     this.outage = { since: this.clock.now(), error: describeError(thrown) };
     this.probes = new Probes(new Set(this.failing));
+    this.countsRepeats = true; // In case it ends with no success, as when consumption is paused for long.
     this.lastDelivery = this.clock.elapsed();
     this.announce(this.outage);
     this.awaitNextRound(this.probes);

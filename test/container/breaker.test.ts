@@ -143,6 +143,23 @@ describe('the breaker', () => {
     expect(await statusOf(app)).toMatchObject({ handled: 1, parked: 0, state: 'suspended' });
   });
 
+  it('trips again after a pause of consumption that outlasted the suspension', async () => {
+    const { world, bean, failed, handled } = patient();
+    const app = await startApp({ beans: [bean] });
+    world.isDown = false;
+    await app.send(work, 0);
+    await handled([0]);
+    await drained(app, work);
+    world.isDown = true;
+    await sendAll(app, work, [1, 2, 3, 4, 5]);
+    await inState(app, 'suspended');
+    await app.admin.pause(work);
+    await eventually(async () => expect((await statusOf(app)).outage).toBeUndefined());
+    await app.admin.resume(work);
+    await failed(5 * redelivery.attempts);
+    expect((await statusOf(app)).parked).toBe(0);
+  });
+
   it('never probes sooner than its doubling delay', async () => {
     const times: number[] = [];
     const settings = { breaker: { failures: 2, delay: 20, maxDelay: '1h' }, redelivery: { attempts: 1 } } as const;
