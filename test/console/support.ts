@@ -17,7 +17,7 @@ let browser: Browser;
 export function inBrowser(subject: string, tests: () => void) {
   describe.skipIf(chromiumPath === undefined)(subject, () => {
     beforeAll(async () => {
-      browser = await chromium.launch({ executablePath: chromiumPath, args: QUIET });
+      browser = await chromium.launch({ executablePath: chromiumPath, args: [...QUIET, '--disable-gpu'] });
     });
     afterAll(() => browser.close());
     tests();
