@@ -104,13 +104,14 @@ export class Tap implements Holder {
     return this.checking !== undefined;
   }
 
-  /** The second answer comes behind whatever the queue had sent before the first. */
+  /** The second answer comes behind whatever the queue had sent before the first, so both must be calm. */
   async isExpecting(): Promise<boolean> {
-    const { channel, queue, plan } = this;
-    const ask = (): Promise<{ messageCount: number }> => inTime(plan.clock, channel.checkQueue(queue));
-    const [, { messageCount }] = [await ask(), await ask()];
+    const { channel, queue, holds, plan } = this;
+    const { lastTraffic } = holds;
+    const ask = async (): Promise<number> => (await inTime(plan.clock, channel.checkQueue(queue))).messageCount;
     // A partition's backlog may be another consumer's.
-    return this.isChecking || (messageCount > 0 && !plan.isPartition);
+    const hasBacklog = (await ask()) + (await ask()) > 0 && !plan.isPartition;
+    return hasBacklog || this.isChecking || holds.lastTraffic !== lastTraffic;
   }
 
   next(): Handout | undefined {
