@@ -12,6 +12,12 @@ export function assertRemovable(name: string, { kind, consumers, current, pendin
   throw new BeanpostError('DESTINATION_IN_USE', `${kind} "${name}" was not deleted, since it ${fault}.`);
 }
 
+/** What `Provider.remove` refuses with `onlySubscription`. A subscription's full name may be a queue's or a topic's. */
+export function notASubscription(name: string, kind: Stats['kind']): BeanpostError {
+  const message = `"${name}" is a ${kind}, and not a subscription, so it was left alone. To delete it, use app.admin.delete().`;
+  return new BeanpostError('DESTINATION_CONFLICT', message);
+}
+
 /** What `Provider.consume` refuses. `owner` is the queue or subscription, as errors name it. */
 export function exclusivityConflict(owner: string, isHeldExclusively: boolean): BeanpostError {
   const fault = isHeldExclusively ? 'has an exclusive consumer' : 'has a consumer, so no other can be exclusive';

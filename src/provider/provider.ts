@@ -25,9 +25,10 @@ export interface Provider {
   declare(specs: readonly Spec[]): Promise<void>;
   /**
    * Deletes a queue, a subscription, or a topic with its subscriptions, if there is one. It refuses with
-   * `DESTINATION_IN_USE` while it has a consumer and, unless `discard` is set, while it holds messages.
+   * `DESTINATION_IN_USE` while it has a consumer and, unless `discard` is set, while it holds messages. With
+   * `onlySubscription`, it refuses a queue or topic with `DESTINATION_CONFLICT`.
    */
-  remove(name: string, discard: boolean): Promise<void>;
+  remove(name: string, discard: boolean, onlySubscription?: boolean): Promise<void>;
   /** Opens now what the first sends would otherwise wait for. */
   prefill?(): Promise<void>;
   /** `wake` is called, never from inside `next`, when a `next` that gave nothing is worth calling again. */

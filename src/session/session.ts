@@ -159,7 +159,7 @@ export class Session extends Producer {
       throw invalidOption('unsubscribe()', "the second argument must be the subscription's name");
     const { name } = sourceOf('unsubscribe()', definition, { subscription });
     await detached(() => link.open());
-    await link.provider.remove(name, true);
+    await link.provider.remove(name, true, true);
     targets.forget(link, name);
   }
 

@@ -84,6 +84,16 @@ describe.each(providers)('on $name', (underTest) => {
     expect(await takeBodies(third, 1)).toEqual(['fresh']);
   });
 
+  it('does not take a queue or topic with the name of a subscription for one', async () => {
+    const { app } = await start([], { destinations: [topic('news.sport')] });
+    await app.send(queue('news.drafts'), 'kept');
+    for (const name of ['drafts', 'sport'])
+      await expect(app.createSession().unsubscribe(news, name)).rejects.toMatchObject(
+        withCode('DESTINATION_CONFLICT', 'not a subscription'),
+      );
+    expect(await bodiesIn(app, 'news.drafts')).toEqual(['kept']);
+  });
+
   it("keeps an app's own messages from its noLocal subscription, and not another's", async () => {
     const { app, create } = await start();
     const session = app.createSession();

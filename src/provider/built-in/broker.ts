@@ -1,7 +1,7 @@
 import { type Bounds, isDurable, type Spec, settingsOf } from '../../core/destination-spec.js';
 import { BeanpostError, handled } from '../../core/errors.js';
 import { randomId } from '../../core/ids.js';
-import { assertRemovable } from '../in-use.js';
+import { assertRemovable, notASubscription } from '../in-use.js';
 import { Pauses, type PauseTable } from '../pauses.js';
 import type {
   Capabilities,
@@ -127,12 +127,13 @@ export class Broker implements Provider {
     await journal.write(() => {}); // The write that saves them.
   }
 
-  async remove(name: string, discard: boolean): Promise<void> {
+  async remove(name: string, discard: boolean, onlySubscription: boolean = false): Promise<void> {
     await this.parts.journal.flushed();
     const { directory, journal } = this.parts;
     const target = directory.targets.get(name);
     if (!target) return;
     const stats = target.stats();
+    if (onlySubscription && stats.kind !== 'subscription') throw notASubscription(name, stats.kind);
     assertRemovable(name, stats, discard);
     const kept = [...this.pauses.table].filter(([each]) => each !== name && !stats.subscriptions.includes(each));
     this.pauses.replace(new Map(kept));

@@ -73,8 +73,8 @@ class RabbitMqProvider implements Provider {
     for (const spec of specs) await client.declare(spec);
   }
 
-  async remove(name: string, discard: boolean): Promise<void> {
-    await removeDestination(this.client, this.admin, name, discard);
+  async remove(name: string, discard: boolean, onlySubscription: boolean = false): Promise<void> {
+    await removeDestination(this.client, this.admin, name, discard, onlySubscription);
     if (this.pauses.of(name).length > 0) await this.pauses.set(name, PAUSES, false);
   }
 

@@ -1,5 +1,5 @@
 import { isTemporaryName, type Spec } from '../../core/destination-spec.js';
-import { assertRemovable } from '../in-use.js';
+import { assertRemovable, notASubscription } from '../in-use.js';
 import type { ProviderAdmin } from '../provider.js';
 import { isForeign } from './layout.js';
 import type { AdminParts } from './rabbit-admin.js';
@@ -11,6 +11,7 @@ export async function removeDestination(
   admin: ProviderAdmin,
   name: string,
   discard: boolean,
+  onlySubscription: boolean,
 ): Promise<void> {
   const declared = routes.declared.get(name);
   if (declared && isForeign(declared)) {
@@ -24,6 +25,11 @@ export async function removeDestination(
   }
   const { topology, caller } = await connectedSite();
   let stats = await admin.stats(name);
+  if (onlySubscription && stats && stats.kind !== 'subscription') {
+    // A subscription that this app has not declared counts as a queue, but it never has a plain queue's arguments.
+    if (stats.kind === 'topic' || declared || (await topology.isOurs(name)))
+      throw notASubscription(name, stats.kind);
+  }
   if (stats && stats.consumers > 0 && !isConsumedHere) {
     for (const queue of stats.kind === 'topic' ? stats.subscriptions : [name]) await caller.hasConsumers(queue);
     stats = await admin.stats(name);
