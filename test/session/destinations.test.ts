@@ -156,6 +156,20 @@ describe.each(providers)('on $name', (underTest) => {
       await expect(next.admin.stats(name)).rejects.toMatchObject(withCode('UNKNOWN_DESTINATION'));
   });
 
+  it('keeps a subscription whose consumer is paused, and ends the pause when its topic is deleted', async () => {
+    const { app } = await start();
+    const session = app.createSession();
+    await (await session.createConsumer(news, { subscription: 'audit' })).close();
+    await app.admin.pause('news.audit');
+    const paused = await session.createConsumer(news, { subscription: 'audit' });
+    await expect(session.unsubscribe(news, 'audit')).rejects.toMatchObject(withCode('DESTINATION_IN_USE', 'consumer'));
+    await paused.close();
+    await app.admin.delete(news);
+    const fresh = await session.createConsumer(news, { subscription: 'audit' });
+    await app.send(news, 1);
+    expect(await takeBodies(fresh, 1)).toEqual([1]);
+  });
+
   it("applies a destination's defaults under a send's options, and its overrides over them", async () => {
     const { app } = await start();
     const sort = [{ header: 'priority', order: 'desc' }] as const;

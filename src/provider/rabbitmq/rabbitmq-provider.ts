@@ -74,8 +74,8 @@ class RabbitMqProvider implements Provider {
   }
 
   async remove(name: string, discard: boolean, onlySubscription: boolean = false): Promise<void> {
-    await removeDestination(this.client, this.admin, name, discard, onlySubscription);
-    if (this.pauses.of(name).length > 0) await this.pauses.set(name, PAUSES, false);
+    for (const gone of await removeDestination(this.client, this.admin, name, discard, onlySubscription))
+      if (this.pauses.of(gone).length > 0) await this.pauses.set(gone, PAUSES, false);
   }
 
   async prefill(): Promise<void> {
