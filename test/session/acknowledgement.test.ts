@@ -30,6 +30,19 @@ describe.each(providers)('on $name', (underTest) => {
     await drained(app, input);
   });
 
+  it('goes on after a pause through which it has held a message', async () => {
+    const { app } = await start([1, 2, 3]);
+    const session = app.createSession({ acknowledge: 'client' });
+    const consumer = await session.createConsumer(input);
+    await take(consumer, 1);
+    await app.admin.pause(input);
+    expect(await consumer.receive({ timeout: 0 })).toBeUndefined();
+    await app.admin.resume(input);
+    expect(await takeBodies(consumer, 2)).toEqual([2, 3]);
+    await session.acknowledge();
+    await drained(app, input);
+  });
+
   it('holds many more messages than it prefetches', async () => {
     const { app } = await start();
     await Promise.all(Array.from({ length: 3000 }, (_, n) => app.send(input, n)));

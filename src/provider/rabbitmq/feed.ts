@@ -46,6 +46,7 @@ export class Feed {
   private measuring: Timer | undefined;
   private ageing: Timer | undefined;
   private nextResize = 0;
+  private onResumed: (() => void) | undefined;
 
   constructor(private readonly plan: FeedPlan) {
     this.priority = plan.yields ? Math.floor(Math.random() * 2 ** 30) : undefined;
@@ -108,12 +109,13 @@ export class Feed {
 
   followPause(): void {
     if (!this.started) return;
+    if (!this.plan.isSuspended()) this.onResumed?.();
     this.perform(async () => {
       const { tap } = this;
       if (!tap && !this.plan.isSuspended() && !this.fault) this.reopen(false);
       if (!tap || !this.plan.isSuspended()) return;
       this.draining = true;
-      await this.recycle(tap);
+      await this.recycle(tap, true);
     });
   }
 
@@ -218,25 +220,30 @@ export class Feed {
     if (left > 0) this.ageing = clock.after(left, () => this.watchAge());
     else {
       this.draining = true;
-      this.perform(() => this.recycle(tap));
+      this.perform(() => this.recycle(tap, false));
     }
   }
 
-  /** Lets the running handlers finish, hands the rest back, and consumes again. */
-  private async recycle(tap: Tap): Promise<void> {
+  /**
+   * Lets the running handlers finish, hands the rest back, and consumes again. A pause that ends first calls that off,
+   * since a session may need more messages before it settles any.
+   */
+  private async recycle(tap: Tap, isForPause: boolean): Promise<void> {
     try {
       if (this.tap === tap && tap.out > 0) {
         await new Promise<void>((resolve) => {
           tap.onDrained = resolve;
+          if (isForPause) this.onResumed = resolve;
         });
       }
-      if (this.tap !== tap || this.closed) return;
+      if (this.tap !== tap || this.closed || (isForPause && tap.out > 0)) return;
       this.tap = undefined;
       await tap.close();
       const site = this.plan.site();
       if (site) await this.open(site);
     } finally {
       this.draining = false;
+      this.onResumed = undefined;
       if (!this.closed) this.noteActivity();
       this.plan.onReady();
     }
