@@ -24,34 +24,49 @@ export class Catalog {
   /** For each topic, the subscriptions that leave out what this app publishes. */
   private readonly noLocal = new Map<string, Set<string>>();
 
-  /** Adds a destination, with what its consumer needs, and returns what the provider must declare for that. */
-  add(destination: DestinationDefinition, source?: Spec, errorsTo?: ParkingPolicy, noLocal: boolean = false): Spec[] {
-    const policies = [destination.spec, destination.spec.expiresTo, destination.errorsTo, errorsTo];
-    const specs = policies
+  /** What the provider must declare for a destination and its consumer. It changes nothing, and throws on a conflict. */
+  plan(destination: DestinationDefinition, source?: Spec, errorsTo?: ParkingPolicy): Spec[] {
+    const specs = [destination.spec, destination.spec.expiresTo, destination.errorsTo, errorsTo]
       .filter((spec) => typeof spec === 'object')
       .map((spec) => merge(this.specs.get(spec.name), spec));
-    for (const spec of specs) this.specs.set(spec.name, spec);
+    return source?.kind === 'subscription' ? [...specs, { ...source, topic: specs[0] as DestinationSpec }] : specs;
+  }
+
+  add(destination: DestinationDefinition, source?: Spec, errorsTo?: ParkingPolicy): void {
+    for (const spec of this.plan(destination, undefined, errorsTo)) this.specs.set(spec.name, spec as DestinationSpec);
     if (hasSettings(destination.spec) || !this.definitions.has(destination.name)) {
       this.definitions.set(destination.name, destination);
     }
-    if (source?.kind !== 'subscription') return specs;
+    if (source?.kind !== 'subscription') return;
     this.definitions.set(source.name, destination);
     this.subscriptions.set(source.name, source);
-    this.noLocalOf(destination.name)[noLocal ? 'add' : 'delete'](source.name);
-    return [...specs, this.settled(source)];
   }
 
-  addBean({ name, destination, source, errorsTo, options }: BeanDefinition): Spec[] {
-    if (typeof errorsTo === 'object') {
-      if (this.leadsTo(errorsTo.name, destination.name)) {
-        throw invalidOption(
-          `Bean ${name}`,
-          `what fails in "${errorsTo.name}" comes back to "${destination.name}", which would loop; choose another "errorDestination"`,
-        );
-      }
-      this.parksIn.set(destination.name, (this.parksIn.get(destination.name) ?? new Set()).add(errorsTo.name));
+  planBean({ name, destination, source, errorsTo, options }: BeanDefinition): Spec[] {
+    if (typeof errorsTo === 'object' && this.leadsTo(errorsTo.name, destination.name)) {
+      throw invalidOption(
+        `Bean ${name}`,
+        `what fails in "${errorsTo.name}" comes back to "${destination.name}", which would loop; choose another "errorDestination"`,
+      );
     }
-    return this.add(destination, source, options.errorDestination, options.noLocal);
+    return this.plan(destination, source, options.errorDestination);
+  }
+
+  addBean(bean: BeanDefinition): void {
+    const { destination, source, errorsTo, options } = bean;
+    this.planBean(bean);
+    if (typeof errorsTo === 'object')
+      this.parksIn.set(destination.name, (this.parksIn.get(destination.name) ?? new Set()).add(errorsTo.name));
+    this.add(destination, source, options.errorDestination);
+  }
+
+  /** Returns whether that was a change. */
+  setNoLocal(source: Spec, noLocal: boolean = false): boolean {
+    if (source.kind !== 'subscription') return false;
+    const names = this.noLocalOf(source.topic.name);
+    const isChange = names.has(source.name) !== noLocal;
+    names[noLocal ? 'add' : 'delete'](source.name);
+    return isChange;
   }
 
   /** The beans and bridges that an app starts with may share a subscription, but then also its selector. */

@@ -35,12 +35,26 @@ export class Catalogs implements Targets, Brokers {
     return target;
   }
 
-  declare({ definition, link }: Target, source?: Spec, noLocal?: boolean): Promise<void> {
-    const specs = this.on(link).add(definition, source, undefined, noLocal);
-    // A temporary destination is declared once, by its session, so that nothing brings back one that has ended.
-    return link.declare(
-      source ? specs.filter((spec) => spec.kind === 'subscription' || !isTemporaryName(spec.name)) : specs,
-    );
+  async declare({ definition, link }: Target): Promise<void> {
+    await link.declare(this.on(link).plan(definition));
+    this.on(link).add(definition);
+    this.noteDeclared(definition);
+  }
+
+  consume(
+    { definition, link }: Target,
+    source: Spec,
+    noLocal: boolean | undefined,
+    open: () => Promise<void>,
+  ): Promise<void> {
+    return this.withNoLocal(link, source, noLocal, async () => {
+      const specs = this.on(link).plan(definition, source);
+      // A temporary destination is declared once, by its session, so that nothing brings back one that has ended.
+      await link.declare(specs.filter((spec) => spec.kind === 'subscription' || !isTemporaryName(spec.name)));
+      this.on(link).add(definition, source);
+      this.noteDeclared(definition);
+      await open();
+    });
   }
 
   forget(link: Link, name: string): void {
@@ -71,6 +85,7 @@ export class Catalogs implements Targets, Brokers {
     const link = this.links.of(bean.provider);
     this.on(link).assertSameSelector(bean.source);
     this.on(link).addBean(bean);
+    this.on(link).setNoLocal(bean.source, bean.options.noLocal);
     return link;
   }
 
@@ -104,10 +119,14 @@ export class Catalogs implements Targets, Brokers {
   }
 
   /** For a bean that joins a running app. */
-  async declareBean(bean: BeanDefinition): Promise<Link> {
+  async joinBean(bean: BeanDefinition, start: () => Promise<void>): Promise<Link> {
     const link = this.links.of(bean.provider);
-    const specs = this.on(link).addBean(bean);
-    await link.declare(specs);
+    await this.withNoLocal(link, bean.source, bean.options.noLocal, async () => {
+      await link.declare(this.on(link).planBean(bean));
+      this.on(link).addBean(bean);
+      this.noteDeclared(bean.destination);
+      await start();
+    });
     return link;
   }
 
@@ -121,6 +140,29 @@ export class Catalogs implements Targets, Brokers {
 
   all(): AdminTarget[] {
     return this.links.all.map((link) => ({ link, definitions: this.on(link).definitions }));
+  }
+
+  /** A consumer that is refused must not change what the subscription gets. A new one leaves out our sends from its start. */
+  private async withNoLocal(
+    link: Link,
+    source: Spec,
+    noLocal: boolean | undefined,
+    open: () => Promise<void>,
+  ): Promise<void> {
+    const catalog = this.on(link);
+    const isEarly = noLocal === true && !catalog.knows(source.name) && catalog.setNoLocal(source, true);
+    try {
+      await open();
+    } catch (error) {
+      if (isEarly) catalog.setNoLocal(source, false);
+      throw error;
+    }
+    catalog.setNoLocal(source, noLocal);
+  }
+
+  /** A bare reference that was resolved before must take the settings that are known now. */
+  private noteDeclared({ spec }: DestinationDefinition): void {
+    if (hasSettings(spec) && !isTemporaryName(spec.name)) this.targets = new WeakMap();
   }
 
   private on(link: Link): Catalog {

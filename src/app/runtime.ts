@@ -134,8 +134,7 @@ export class Runtime implements AdminParts {
     const dispatcher = this.container.register(bean);
     try {
       await dispatcher.prepare(); // A bean that cannot be built must leave no subscription behind.
-      const link = await this.catalogs.declareBean(bean);
-      await this.container.start([dispatcher]);
+      const link = await this.catalogs.joinBean(bean, () => this.container.start([dispatcher]));
       if (!dispatcher.isRunning)
         throw new BeanpostError('STOPPED', `Bean ${bean.name} was stopped while it was starting.`);
       link.isEssential = true;

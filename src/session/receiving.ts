@@ -41,18 +41,20 @@ export class Receiving {
     const isPlain = definition.kind === 'topic' && options.subscription === undefined;
     const source = sourceOf(owner, definition, isPlain ? { ...options, durable: options.durable ?? false } : options);
     const intake = new Intake(target, source, this.custody, this.messaging);
-    if (isTemporaryName(definition.name)) sessions.temporary(definition.name).admit(intake);
+    const temporary = isTemporaryName(definition.name) ? sessions.temporary(definition.name) : undefined;
+    const reading = { ...readingOf(source, options), prefetch: options.prefetch };
+    // The provider's consumer outlives this call, so it must not inherit its context.
+    const opening = detached(() => targets.consume(target, source, options.noLocal, () => intake.connect(reading)));
+    // If it is closed while it opens, the provider has not seen the last of it until the opening has ended too.
+    const gone = Promise.allSettled([opening, intake.closed]);
+    temporary?.admit(intake, gone);
     this.intakes.add(intake);
-    void Promise.allSettled([intake.closed]).then(() => {
+    void gone.then(() => {
       this.intakes.delete(intake);
       if (source.kind === 'subscription' && isTemporaryName(source.name)) targets.forget(link, source.name);
     });
     try {
-      // The provider's consumer outlives this call, so it must not inherit its context.
-      await detached(async () => {
-        await targets.declare(target, source, options.noLocal);
-        await intake.connect({ ...readingOf(source, options), prefetch: options.prefetch });
-      });
+      await opening;
       if (!intake.isOpen) throw new BeanpostError('NOT_RUNNING', 'The session is closed.');
     } catch (error) {
       await intake.close();

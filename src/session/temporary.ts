@@ -4,29 +4,30 @@ import type { Target, Targets } from './targets.js';
 
 /** A temporary queue or topic, and this app's consumers of it. */
 export class Temporary {
-  private readonly intakes = new Set<Intake>();
+  private readonly intakes = new Map<Intake, Promise<unknown>>();
 
   constructor(
     readonly target: Target,
     private readonly targets: Targets,
   ) {}
 
-  admit(intake: Intake): void {
-    this.intakes.add(intake);
-    void Promise.allSettled([intake.closed]).then(() => this.intakes.delete(intake));
+  /** `gone` resolves once the provider no longer has the consumer. */
+  admit(intake: Intake, gone: Promise<unknown>): void {
+    this.intakes.set(intake, gone);
+    void gone.then(() => this.intakes.delete(intake));
   }
 
   /** Closes its consumers, and deletes it once their messages are settled. */
   async end(): Promise<void> {
     const { definition, link } = this.target;
-    await Promise.allSettled([...this.intakes].map((intake) => intake.close().then(() => intake.closed)));
+    await Promise.allSettled([...this.intakes].map(([intake, gone]) => intake.close().then(() => gone)));
     this.targets.forget(link, definition.name);
     await link.provider.remove(definition.name, true);
   }
 
   /** Whether `end` would have to wait for somebody to settle a message. */
   get isHeld(): boolean {
-    return [...this.intakes].some((intake) => intake.hasMessagesOut);
+    return [...this.intakes.keys()].some((intake) => intake.hasMessagesOut);
   }
 }
 

@@ -47,6 +47,19 @@ describe.each(providers)('on $name', (underTest) => {
     await expect(app.send(chat, 'late')).rejects.toMatchObject(withCode('UNKNOWN_DESTINATION'));
   });
 
+  it.for(['createTemporaryQueue', 'createTemporaryTopic'] as const)(
+    'ends what %s made, if the session closes while a consumer of it opens',
+    async (create) => {
+      const { app } = await start();
+      const session = app.createSession();
+      const temporary = await session[create]();
+      const refusal = expect(session.createConsumer(temporary)).rejects.toMatchObject(withCode('NOT_RUNNING'));
+      await session.close();
+      await refusal;
+      await expect(app.send(temporary, 'late')).rejects.toMatchObject(withCode('UNKNOWN_DESTINATION'));
+    },
+  );
+
   it('keeps an exclusive consumer and any other apart, whichever comes first', async () => {
     const { app } = await start();
     const session = app.createSession();
@@ -106,6 +119,25 @@ describe.each(providers)('on $name', (underTest) => {
     await next.send(news, 'foreign');
     const consumer = await next.createSession().createConsumer(news, { subscription: 'others', noLocal: true });
     expect(await takeBodies(consumer, 1)).toEqual(['foreign']);
+  });
+
+  it('leaves a subscription as it is when a consumer with noLocal is refused', async () => {
+    const { app } = await start();
+    const session = app.createSession();
+    const sole = await session.createConsumer(news, { subscription: 'all', exclusive: true });
+    const options = { subscription: 'all', noLocal: true };
+    await expect(session.createConsumer(news, options)).rejects.toMatchObject(withCode('DESTINATION_IN_USE'));
+    await expect(app.addBean(beanOn(news, () => {}, options))).rejects.toMatchObject(withCode('DESTINATION_IN_USE'));
+    await app.send(news, 'own');
+    expect(await takeBodies(sole, 1)).toEqual(['own']);
+  });
+
+  it('forgets a destination that was refused', async () => {
+    const { app: earlier, create } = await start(['kept']);
+    await earlier.stop();
+    const app = await startApp({ provider: create() });
+    await expect(app.admin.create(topic(input.name))).rejects.toMatchObject(withCode('DESTINATION_CONFLICT'));
+    expect(await takeBodies(await app.createSession().createConsumer(input), 1)).toEqual(['kept']);
   });
 
   it('gives a subscription what its selector matches, retries and replays included', async () => {
@@ -214,4 +246,13 @@ describe.each(providers)('on $name', (underTest) => {
     }
     expect([...owners.values()].map(({ size }) => size)).toEqual(Array(10).fill(1));
   });
+});
+
+it('gives a bare reference that is in use the units of order that are declared later', async () => {
+  const app = await startApp();
+  const bare = queue('jobs');
+  await app.send(bare, 'before');
+  await app.admin.create(queue('jobs', { schema: z.string(), unitOfOrder: (body) => body }));
+  await app.send(bare, 'after');
+  expect((await app.admin.browse(bare)).messages.map(({ unitOfOrder }) => unitOfOrder)).toEqual([undefined, 'after']);
 });
