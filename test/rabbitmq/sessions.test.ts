@@ -142,6 +142,14 @@ onEachBroker('an app', (broker) => {
     proxy.pass();
   });
 
+  it('leaves no nameless subscription behind for a consumer that it refuses', async () => {
+    const app = await startApp({ provider: (await freshVhost(broker)).url });
+    const ordered = topic('ordered', { unitOfOrder: true, rabbitmq: { partitions: 1 } });
+    await expect(app.createSession().createConsumer(ordered, { prefetch: 1 })).rejects.toThrow('"prefetch"');
+    await app.send(ordered, 'unheard');
+    expect(await app.admin.stats(ordered)).toMatchObject({ current: 0 });
+  });
+
   it('refuses by name what it cannot honour', async () => {
     const app = await startApp({ provider: (await freshVhost(broker)).url });
     const refused = (work: Promise<unknown>, name: string) =>

@@ -101,7 +101,12 @@ export class Client implements AdminParts {
     if (!spec || spec.kind === 'topic') {
       throw new BeanpostError('UNKNOWN_DESTINATION', `"${source.name}" is not a declared queue or subscription.`);
     }
-    assertConsumable(spec, source);
+    try {
+      assertConsumable(spec, source);
+    } catch (error) {
+      await this.endIfUnused(spec);
+      throw error;
+    }
     for (const other of this.consumers) {
       if (other.spec.name === spec.name && (source.exclusive || other.source.exclusive))
         throw exclusivityConflict(`${spec.kind} "${spec.name}"`, other.source.exclusive === true);
@@ -196,7 +201,10 @@ export class Client implements AdminParts {
 
   private async forget(consumer: RabbitConsumer): Promise<void> {
     this.consumers.delete(consumer);
-    const { spec } = consumer;
+    await this.endIfUnused(consumer.spec);
+  }
+
+  private async endIfUnused(spec: Spec): Promise<void> {
     const isLast = ![...this.consumers].some((other) => other.spec.name === spec.name);
     if (isLast && spec.kind === 'subscription') await this.endUnlessDurable(spec);
   }
