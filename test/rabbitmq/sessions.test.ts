@@ -133,6 +133,24 @@ onEachBroker('an app', (broker) => {
     ]);
   });
 
+  it("refuses a session's commit after a lost connection, sends nothing, and delivers again", async () => {
+    const { url, proxy } = await proxiedVhost(broker);
+    const out = queue('out');
+    const app = await startApp({ provider: url, destinations: [work, out] });
+    await app.send(work, 'held');
+    const session = app.createSession({ transacted: true });
+    const consumer = await session.createConsumer(work);
+    await take(consumer, 1);
+    await session.send(out, 'first try');
+    proxy.cut();
+    await becomes(app, 'down');
+    await expect(session.commit()).rejects.toMatchObject(withCode('DELIVERY_LOST'));
+    expect(await take(consumer, 1)).toMatchObject([{ body: 'held', redelivered: true }]);
+    await session.send(out, 'second try');
+    await session.commit();
+    expect(await messagesIn(app, out, 1)).toMatchObject([{ body: 'second try' }]);
+  });
+
   it('opens its confirm channels at start, with prefill', async () => {
     const { url, proxy } = await proxiedVhost(broker);
     const app = await startApp({ provider: url, destinations: [work], producers: { prefill: true, timeout: '200ms' } });
