@@ -238,6 +238,7 @@ export class Dispatcher {
     const first = job.deliveries[0] as Delivery;
     this.suspect = undefined;
     if (first.interrupted && first.attempts >= this.bean.options.redelivery.attempts) {
+      job.noteStart?.();
       this.track(
         this.committer.unlessHandled(first, () => this.settler.fail(first, 'crash', CRASHED)),
         0,
@@ -273,6 +274,7 @@ export class Dispatcher {
       bodies = bodies.filter((body) => body !== SETTLED);
     }
     if (bodies.length === 0) {
+      job.noteStart?.();
       this.runEnded(Promise.resolve(), 0);
       return;
     }
@@ -298,7 +300,7 @@ export class Dispatcher {
   }
 
   private run(job: Job, bodies: readonly unknown[], instance: Instance): void {
-    if (job.start) job.start.time = this.clock.elapsed();
+    job.noteStart?.();
     void this.runner.run(job, bodies, instance);
   }
 
@@ -334,6 +336,7 @@ export class Dispatcher {
 
   /** For a fault that is not the message's: it goes back uncharged, and the bean waits before trying that again. */
   private setBack(job: Job, error: unknown, message: string): void {
+    job.noteStart?.();
     if (this.state !== 'stopped' && !this.pause) {
       this.log.error({ error: describeError(error) }, message);
       this.pause = this.clock.after(backoffDelay(RECOVERY_BACKOFF, ++this.setbacks), () => {

@@ -1,14 +1,15 @@
 import type { Clock, Timer } from '../core/clock.js';
 import type { Consumer, Delivery } from '../provider/provider.js';
 import type { CheckedBeanOptions } from './bean-options.js';
-import { RateLimiter, type Start } from './rate-limiter.js';
+import { RateLimiter } from './rate-limiter.js';
 
 /** The messages of one run: one, unless the bean takes batches. */
 export interface Job {
   readonly deliveries: readonly Delivery[];
   /** How many larger batches they have failed in since they were delivered. */
   readonly reruns: number;
-  start?: Start | undefined;
+  /** Tells the rate limit that it has started, or never will. */
+  noteStart?: (() => void) | undefined;
 }
 
 const BATCH_BYTES = 64 * 1024 * 1024;
@@ -41,7 +42,7 @@ export class Feeder {
     if (limiter && !limiter.allows(ready.at(-1)?.deliveries.length ?? Math.max(this.collected.length, 1)))
       return undefined;
     const job = ready.pop() ?? (this.size === 1 ? single(consumer?.next()) : this.collect(consumer, hurry));
-    if (job && limiter) job.start = limiter.take(job.deliveries.length);
+    if (job && limiter) job.noteStart = limiter.take(job.deliveries.length);
     return job;
   }
 
@@ -102,10 +103,10 @@ export class Feeder {
     this.isDue = false;
     this.collected = [];
     this.bytes = 0;
-    return deliveries.length > 0 ? { deliveries, reruns: 0, start: undefined } : undefined;
+    return deliveries.length > 0 ? { deliveries, reruns: 0, noteStart: undefined } : undefined;
   }
 }
 
 function single(delivery: Delivery | undefined): Job | undefined {
-  return delivery && { deliveries: [delivery], reruns: 0, start: undefined };
+  return delivery && { deliveries: [delivery], reruns: 0, noteStart: undefined };
 }

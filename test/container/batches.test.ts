@@ -1,9 +1,10 @@
-import { BusinessError, errorsOf, expiredOf, queue } from 'beanpost';
+import { setTimeout } from 'node:timers/promises';
+import { BusinessError, errorsOf, expiredOf, MessageDriven, queue } from 'beanpost';
 import { describe, expect, it } from 'vitest';
 import { z } from 'zod';
 import { drained, messagesIn, startApp } from '../support/apps.js';
 import { providers } from '../support/providers.js';
-import { eventually } from '../support/wait.js';
+import { eventually, gate } from '../support/wait.js';
 import { beanOn, fail, range } from './support.js';
 
 const numbers = queue('numbers', { schema: z.number(), reply: z.number().optional() });
@@ -116,4 +117,31 @@ describe.each(providers)('on $name', (underTest) => {
     await app.send(numbers, 7, { timeToLive: 1 });
     await eventually(() => expect(seen).toEqual([[7, 'expired']]));
   });
+});
+
+it('keeps to its rate limit when new instances are slow to start, or fail to, and past an invalid message', async () => {
+  const app = await startApp();
+  for (const body of ['no number', ...range(4)]) await app.send(queue('numbers'), body);
+  const starts: number[] = [];
+  const end = gate();
+  let instances = 0;
+  let connecting: Promise<number> | undefined;
+  class Slow {
+    async postConstruct() {
+      if (++instances === 1) return;
+      connecting ??= setTimeout(200).then(() => performance.now());
+      const isLast = instances === 4;
+      await connecting;
+      if (isLast) fail();
+    }
+    async onMessage() {
+      starts.push(performance.now());
+      await end.opened;
+    }
+  }
+  await app.addBean(MessageDriven(numbers, { concurrency: 4, rateLimit: { messages: 1, per: '30ms' } })(Slow));
+  await eventually(() => expect(starts).toHaveLength(4));
+  end.open();
+  const connected = (await connecting) as number;
+  for (const [index, time] of starts.slice(1).entries()) expect(time - connected).toBeGreaterThanOrEqual(index * 30);
 });
