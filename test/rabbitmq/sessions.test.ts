@@ -1,14 +1,21 @@
 import { gzipSync } from 'node:zlib';
+import type { Channel } from 'amqplib';
 import { type DestinationOptions, queue, topic } from 'beanpost';
-import { expect, it } from 'vitest';
+import { expect, it, onTestFinished, vi } from 'vitest';
 import { take, takeBodies, withCode } from '../session/fixtures.js';
 import { messagesIn, startApp } from '../support/apps.js';
 import { freshVhost } from '../support/rabbitmq.js';
-import { eventually } from '../support/wait.js';
-import { bean, becomes, namesIn, onEachBroker, plainChannel, proxiedVhost } from './support.js';
+import { eventually, gate } from '../support/wait.js';
+import { aborted, bean, becomes, namesIn, onEachBroker, plainChannel, proxiedVhost } from './support.js';
 
 const work = queue('work');
 const news = topic('news');
+
+/** The prototype of all of amqplib's channels, to spy on until the test ends. */
+async function allChannels(url: string): Promise<Channel> {
+  onTestFinished(() => void vi.restoreAllMocks());
+  return Object.getPrototypeOf(Object.getPrototypeOf(await plainChannel(url)));
+}
 
 onEachBroker('two apps', (broker) => {
   async function startTwo() {
@@ -149,6 +156,29 @@ onEachBroker('an app', (broker) => {
     await session.send(out, 'second try');
     await session.commit();
     expect(await messagesIn(app, out, 1)).toMatchObject([{ body: 'second try' }]);
+  });
+
+  it('gets each message of a batch once more, when the broker closes its channel', async () => {
+    const { url } = await freshVhost(broker);
+    const consume = vi.spyOn(await allChannels(url), 'consume');
+    const app = await startApp({ provider: url, destinations: [work] });
+    for (const body of [1, 2, 3]) await app.send(work, body);
+    const seen: unknown[] = [];
+    const running = gate();
+    let runs = 0;
+    await app.addBean(
+      bean(work, { batch: { size: 3, wait: '1s' } }, async (bodies: unknown[], { signal }) => {
+        if (++runs > 1) return void seen.push(...bodies);
+        running.open();
+        await aborted(signal);
+      }),
+    );
+    await running.opened;
+    const channel = consume.mock.contexts[consume.mock.calls.map(([name]) => name).lastIndexOf('work')] as Channel;
+    await expect(channel.checkQueue('missing')).rejects.toThrow('NOT_FOUND');
+    await app.send(work, 4);
+    await eventually(() => expect(seen).toContain(4));
+    expect(seen.sort()).toEqual([1, 2, 3, 4]);
   });
 
   it('opens its confirm channels at start, with prefill', async () => {

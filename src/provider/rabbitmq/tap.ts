@@ -258,10 +258,10 @@ export class Tap implements Holder {
     const unexpected = this.state === 'open';
     this.state = 'closed';
     this.lineup.close();
-    for (const { handout } of this.holds) {
-      handout?.lose();
-      if (handout && unexpected) this.plan.onLost(handout);
-    }
+    const handouts = [...this.holds].flatMap(({ handout }) => handout ?? []);
+    // All are lost before anybody is told, or the rest of a batch would be retried, as copies.
+    for (const handout of handouts) handout.lose();
+    if (unexpected) for (const handout of handouts) this.plan.onLost(handout);
     this.onDrained?.();
   }
 }
