@@ -181,6 +181,27 @@ onEachBroker('an app', (broker) => {
     expect(seen.sort()).toEqual([1, 2, 3, 4]);
   });
 
+  it('does not bring back a temporary queue whose session closed during a reconnection', async () => {
+    const { url, directUrl, proxy } = await proxiedVhost(broker);
+    const channels = await allChannels(directUrl);
+    const app = await startApp({ provider: url, destinations: [work] });
+    const session = app.createSession();
+    const inbox = await session.createTemporaryQueue();
+    const closed = gate<unknown>();
+    const { assertQueue } = channels;
+    vi.spyOn(channels, 'assertQueue').mockImplementation(function (this: Channel, name, options) {
+      if (name === 'work') closed.open(session.close());
+      return assertQueue.call(this, name, options);
+    });
+    proxy.cut();
+    await closed.opened;
+    const attempts = proxy.attempts();
+    proxy.cut();
+    await eventually(() => expect(proxy.attempts()).toBeGreaterThan(attempts));
+    await becomes(app, 'up');
+    await expect(app.send(inbox, 'late')).rejects.toMatchObject(withCode('UNKNOWN_DESTINATION'));
+  });
+
   it('opens its confirm channels at start, with prefill', async () => {
     const { url, proxy } = await proxiedVhost(broker);
     const app = await startApp({ provider: url, destinations: [work], producers: { prefill: true, timeout: '200ms' } });

@@ -155,7 +155,7 @@ export class Client implements AdminParts {
     this.routes.forget();
     for (const spec of [...this.routes.declared.values()]) {
       try {
-        await this.routes.declare(spec, site.topology);
+        await this.routes.declare(spec, site.topology, true);
       } catch (error) {
         if (site.connection.hasEnded) throw error;
         // Its consumers and senders go on trying, and the other destinations need not wait for that.

@@ -69,12 +69,16 @@ export class Routes {
     this.ready.clear();
   }
 
-  async declare(spec: Spec, topology: Topology): Promise<void> {
+  /** With `isAgain`, one that has been dropped meanwhile stays dropped. */
+  async declare(spec: Spec, topology: Topology, isAgain: boolean = false): Promise<void> {
+    const isDropped = (): boolean => isAgain && !this.declared.has(spec.name);
+    if (isDropped()) return;
     if (spec.kind === 'queue' && isTemporary(spec)) await this.declareReplyQueue(spec, topology);
     else await topology.declare(spec);
     // Other programs may send it messages that expire.
     const expiry = spec.kind === 'queue' && isDurable(spec) && !isForeign(spec);
     if (expiry) await topology.routeExpiry(spec);
+    if (isDropped()) return;
     if (spec.kind === 'subscription' && !this.declared.has(spec.topic.name))
       this.declared.set(spec.topic.name, spec.topic);
     this.declared.set(spec.name, spec);
