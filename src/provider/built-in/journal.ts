@@ -17,6 +17,9 @@ export interface Change {
 }
 
 const GROUP_BYTES = 32 * 1024 * 1024;
+/** A disk that takes no more milliseconds than this for each send can afford twice the writes. */
+const QUICK_SEND = 0.015;
+const FEWEST_TO_SPLIT = 16;
 const NOTHING_WRITTEN: Written = { duplicates: [], claimed: new Map() };
 
 class Outcome {
@@ -34,6 +37,8 @@ class Outcome {
 class Group {
   readonly changes: Change[] = [];
   bytes = 0;
+  /** The changes that add to the store. */
+  sends = 0;
   readonly growing = new Outcome();
   readonly others = new Outcome();
 }
@@ -44,6 +49,12 @@ export class Journal {
   /** `undefined` for a destination to delete. */
   private readonly unsaved = new Map<string, Spec | undefined>();
   private busy = false;
+  private scheduled: NodeJS.Immediate | undefined;
+  /**
+   * Senders that await one write would all wait for the store, and the store then for all of them. So on a quick disk a
+   * write starts as soon as it has this many sends, which is half of them, and the halves take turns.
+   */
+  private enoughSends = Number.POSITIVE_INFINITY;
   private lastOutcome: Promise<void> = Promise.resolve();
 
   constructor(
@@ -67,6 +78,8 @@ export class Journal {
     group.changes.push(change);
     if (change.growth === undefined) return group.others.promise;
     group.bytes += change.growth;
+    group.sends++;
+    this.flushIfEnough();
     return group.growing.promise;
   }
 
@@ -103,17 +116,32 @@ export class Journal {
 
   private flushSoon(): void {
     this.busy = true;
-    detached(() => setImmediate(() => void this.flush()));
+    this.scheduled = detached(() => setImmediate(() => void this.flush()));
+  }
+
+  private flushIfEnough(): void {
+    if (!this.scheduled || (this.groups.first?.sends ?? 0) < this.enoughSends) return;
+    clearImmediate(this.scheduled);
+    detached(() => void this.flush());
+  }
+
+  private noteWrite({ sends }: Group, time: number): void {
+    const all = sends + (this.groups.first?.sends ?? 0);
+    const splits = all >= FEWEST_TO_SPLIT && time < sends * QUICK_SEND;
+    this.enoughSends = splits ? all / 2 : Number.POSITIVE_INFINITY;
   }
 
   private async flush(): Promise<void> {
+    this.scheduled = undefined;
     const group = this.groups.shift();
     if (!group) {
       this.busy = false;
       return;
     }
     let { changes } = group;
+    const since = this.clock.elapsed();
     let result = await this.attempt(changes);
+    this.noteWrite(group, this.clock.elapsed() - since);
     if (result instanceof Error && changes.some(grows)) {
       // A full disk must not stop consumers, since they are what frees space.
       for (const change of changes.filter(grows)) change.failed(result);
@@ -131,6 +159,7 @@ export class Journal {
       group.growing.resolve();
       group.others.resolve();
     }
+    this.flushIfEnough();
   }
 
   private async attempt(changes: readonly Change[]): Promise<Written | Error> {
