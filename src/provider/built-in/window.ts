@@ -140,15 +140,17 @@ export class Window {
     }
     if (missing.length > 0) this.loadFailed(missing, new Error('the store has lost a message that the index holds'));
     else this.failures = 0;
-    this.resize(entries);
+    this.resize(entries, rows.size);
     this.onLoaded();
   }
 
-  private resize(loaded: readonly Entry[]): void {
+  /** `together` counts what all windows have read in the same write. Many queues then share the room of a few. */
+  private resize(loaded: readonly Entry[], together: number): void {
     const now = this.environment.clock.elapsed();
     const bytes = loaded.reduce((sum, { size }) => sum + size, 0);
     const most = bytes > loaded.length * SMALL_BODY ? Math.ceil(READ_MESSAGES / 2) : READ_MESSAGES;
-    if (this.starved && loaded.length * 2 >= this.limit) this.limit = Math.min(this.limit * 2, most);
+    if (together > READ_MESSAGES * 2) this.limit = Math.max(this.limit / 2, SMALLEST_LIMIT);
+    else if (this.starved && loaded.length * 2 >= this.limit) this.limit = Math.min(this.limit * 2, most);
     else if (now - this.lastLoad > SLOW_REFILL) this.limit = Math.max(this.limit / 2, SMALLEST_LIMIT);
     this.starved = false;
     this.lastLoad = now;
