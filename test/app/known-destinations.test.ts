@@ -8,7 +8,7 @@ import { builtInProviders, fileProvider } from '../support/providers.js';
 const orders = queue('orders', {
   schema: z.object({ customer: z.string() }),
   unitOfOrder: ({ customer }) => customer,
-  quota: { messages: 2 },
+  quota: { messages: 2, wait: 0 },
 });
 
 describe('a send through a bare queue(name)', () => {
@@ -33,7 +33,11 @@ describe('a send through a bare queue(name)', () => {
 
 describe('a send that disagrees with the known destination', () => {
   it.each([
-    ['its settings', queue('orders', { unitOfOrder: true, quota: { messages: 3 } }), 'different settings (quota)'],
+    [
+      'its settings',
+      queue('orders', { unitOfOrder: true, quota: { messages: 3, wait: 0 } }),
+      'different settings (quota)',
+    ],
     ['its kind', topic('orders'), 'both a queue and a topic'],
   ])('is refused for %s', async (_, other, text) => {
     const app = await startApp({ destinations: [orders] });

@@ -4,6 +4,7 @@ import { fileURLToPath } from 'node:url';
 import { promisify } from 'node:util';
 import { chosen, inFolder, machine, whole } from './features-rig.js';
 import type { Steps } from './growth-steps.js';
+import { median } from './workloads.js';
 
 /** Each step has a process of its own, so that its memory is its own. */
 async function step<Name extends keyof Steps>(name: Name, folder: string, count: number) {
@@ -34,8 +35,13 @@ function backlog(count: number) {
 }
 
 async function againstPlain(name: string, kind: 'units' | 'delayed' | 'destinations') {
-  const [plain, { rate }] = [await alone('plain', 100_000), await alone(kind, 100_000)];
-  row(name, `${whole(rate)}/s, ${times(rate / plain.rate)} the plain rate`, '0.7x', rate >= plain.rate * 0.7);
+  const runs = [];
+  while (runs.length < 5) {
+    const [plain, { rate }] = [await alone('plain', 100_000), await alone(kind, 100_000)];
+    runs.push({ rate, ratio: rate / plain.rate });
+  }
+  const [rate, ratio] = [median(runs.map((run) => run.rate)), median(runs.map((run) => run.ratio))];
+  row(name, `${whole(rate)}/s, ${times(ratio)} the plain rate`, '0.7x', ratio >= 0.7);
 }
 
 const cases: Record<string, (name: string) => Promise<void>> = {

@@ -195,7 +195,11 @@ describe('a bridge', () => {
 
 describe('a bridge whose target names the units', () => {
   it('sends nothing of a unit past a message that the target has refused', async () => {
-    const target = queue<string>('target', { provider: 'memory:far', unitOfOrder: () => 'one', quota: { bytes: 10 } });
+    const target = queue<string>('target', {
+      provider: 'memory:far',
+      unitOfOrder: () => 'one',
+      quota: { bytes: 10, wait: 0 },
+    });
     const app = await startApp({ bridges: [bridge({ from: outbox, to: target })] });
     await app.send(target, 'filler', { id: 'filler' });
     await app.transaction(({ send }) => [send(outbox, 'too long'), send(outbox, 'a')]);

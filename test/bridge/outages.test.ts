@@ -153,7 +153,7 @@ describe.each(brokers)('a bridge and $name', (broker) => {
 });
 
 describe('a bridge to a full queue', () => {
-  const small = queue('small', { provider: 'memory:far', quota: { messages: 2 } });
+  const small = queue('small', { provider: 'memory:far', quota: { messages: 2, wait: 0 } });
 
   it.each([memoryProvider, ...rabbitMqProviders])('waits for room, and loses nothing from $name', async ({ setUp }) => {
     const app = await startApp({ provider: (await setUp())(), bridges: [bridge({ from: outbox, to: small })] });

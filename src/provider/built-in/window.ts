@@ -149,7 +149,7 @@ export class Window {
     const now = this.environment.clock.elapsed();
     const bytes = loaded.reduce((sum, { size }) => sum + size, 0);
     const most = bytes > loaded.length * SMALL_BODY ? Math.ceil(READ_MESSAGES / 2) : READ_MESSAGES;
-    if (together > READ_MESSAGES * 2) this.limit = Math.max(this.limit / 2, SMALLEST_LIMIT);
+    if (together > READ_MESSAGES * 8) this.limit = Math.max(this.limit / 2, SMALLEST_LIMIT);
     else if (this.starved && loaded.length * 2 >= this.limit) this.limit = Math.min(this.limit * 2, most);
     else if (now - this.lastLoad > SLOW_REFILL) this.limit = Math.max(this.limit / 2, SMALLEST_LIMIT);
     this.starved = false;
