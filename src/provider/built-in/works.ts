@@ -11,7 +11,7 @@ import type { HeldPart, Row } from './store.js';
 
 const NAMES_REMEMBERED = 50_000;
 /** A unit is gathered in memory. One too large for that would end the process again at every start. */
-const LARGEST_UNIT = Math.min(LIMITS.bodySize, Math.floor(HEAP / 8));
+const LARGEST_UNIT = Math.min(LIMITS.bodySize, Math.floor(HEAP / 16));
 const HEADERS = 256;
 
 /** A unit of work that is not yet one message. */
