@@ -48,6 +48,8 @@ export interface Provider {
   check?(sends: readonly Outgoing[]): void;
   /** Durably sets the attempts that the message has if the process dies before the delivery is settled. */
   recordAttempts(delivery: Delivery, attempts: number): Promise<void>;
+  /** Cuts its connection as a network fault would, so that it has to recover. Present if it has one. */
+  dropConnection?(): void;
   /** Finishes the commits already made, closes every consumer, and leaves no timer, socket or lock. Safe to repeat. */
   close(): Promise<void>;
 }

@@ -118,15 +118,14 @@ describe('the breaker', () => {
   });
 
   it('waits out a full queue downstream', async () => {
-    const full = queue('full', { quota: { messages: 1, wait: 0 } });
+    const full = queue('full', { quota: { messages: 8, wait: 0 } });
     const bean = beanOn(work, { breaker, redelivery }, (n, ctx) => void ctx.send(full, n));
     const app = await startApp({ beans: [bean], destinations: [full] });
-    await app.send(full, -1);
+    await sendAll(app, full, Array(8).fill(-1));
     await sendAll(app, work, range(8));
     await eventually(async () => expect((await statusOf(app)).retried).toBeGreaterThan(8 * redelivery.attempts));
-    const received: unknown[] = [];
-    await app.addBean(beanOn(full, {}, (n) => void received.push(n)));
-    await eventually(() => expect(sorted(received)).toEqual([-1, ...range(8)]));
+    await app.admin.purge(full);
+    expect(sorted((await messagesIn(app, full, 8)).map(({ body }) => body))).toEqual(range(8));
   });
 
   it('trips again when the outage comes back among messages that have all failed before', async () => {
