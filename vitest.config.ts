@@ -6,6 +6,7 @@ export default defineConfig({
     alias: [
       { find: /^beanpost$/, replacement: fileURLToPath(new URL('src/index.ts', import.meta.url)) },
       { find: /^beanpost\/postgres$/, replacement: fileURLToPath(new URL('src/postgres.ts', import.meta.url)) },
+      { find: /^beanpost\/testing$/, replacement: fileURLToPath(new URL('src/testing.ts', import.meta.url)) },
     ],
   },
   test: {

@@ -75,6 +75,8 @@ export type { Envelope, Message, PartHeaders, UnitOfWork } from './core/message.
 export { errorsOf, expiredOf, type ParkingOptions } from './core/parking-destinations.js';
 export type { Properties, PropertyValue } from './core/properties.js';
 export type { ProviderChoice } from './core/provider-choice.js';
+export { summarize as summarizeRow } from './provider/built-in/entry.js';
+export type * from './provider/built-in/store.js';
 export { type Pause, Pauses } from './provider/pauses.js';
 export type * from './provider/provider.js';
 export type { RabbitMqOptions } from './provider/rabbitmq/options.js';

@@ -1,7 +1,6 @@
-import { z } from 'zod';
 import { quotaOption, thresholdOption } from '../core/bounds-options.js';
 import type { Quota, Threshold } from '../core/destination-spec.js';
-import { invalidOption, optionsOf, parseOptions, wholeNumber } from '../core/options.js';
+import { hasMethods, invalidOption, optionsOf, parseOptions, valueThat, wholeNumber } from '../core/options.js';
 import { Broker } from '../provider/built-in/broker.js';
 import { MemoryStore } from '../provider/built-in/memory-store.js';
 import { PostgresStore } from '../provider/built-in/postgres/postgres-store.js';
@@ -11,8 +10,8 @@ import type { Provider } from '../provider/provider.js';
 import { DEFAULT_STORE, directoryOf, splitUrl } from './provider-url.js';
 
 export interface BuiltInOptions {
-  /** `'file:<directory>'`, `'postgres://…'` or `'memory:'`. Default: `'file:.beanpost'`. */
-  readonly store?: string | undefined;
+  /** `'file:<directory>'`, `'postgres://…'`, `'memory:'` or a `Store` of your own. Default: `'file:.beanpost'`. */
+  readonly store?: Store | string | undefined;
   /** For all destinations together. Default: as many messages as 30% of the heap can keep track of. */
   readonly quota?: Quota | undefined;
   /** For all destinations together. Default: none. */
@@ -21,8 +20,13 @@ export interface BuiltInOptions {
   readonly memory?: number | undefined;
 }
 
+const STORE_METHODS = ['open', 'scan', 'read', 'remembered', 'write', 'decisions', 'close'];
+
 const builtInOptions = optionsOf({
-  store: z.string({ error: 'must be a URL' }).default(DEFAULT_STORE),
+  store: valueThat<Store | string>(
+    (value) => typeof value === 'string' || hasMethods(value, ...STORE_METHODS),
+    `a URL, or a Store with the methods ${STORE_METHODS.join(', ')}`,
+  ).default(DEFAULT_STORE),
   quota: quotaOption.optional(),
   threshold: thresholdOption.optional(),
   memory: wholeNumber(0).optional(),
@@ -30,11 +34,11 @@ const builtInOptions = optionsOf({
 
 /** The built-in broker. A plain `file:`, `postgres://` or `memory:` URL as `provider` is the same with no other option. */
 export function builtIn(options: BuiltInOptions = {}): Provider {
-  const { store: url, ...settings } = parseOptions('builtIn()', builtInOptions, options);
-  const store = storeAt(url.trim());
+  const { store: given, ...settings } = parseOptions('builtIn()', builtInOptions, options);
+  const store = typeof given === 'string' ? storeAt(given.trim())?.create() : given;
   if (!store)
     throw invalidOption('builtIn()', `option "store" must be 'file:<directory>', 'postgres://…' or 'memory:'`);
-  return new Broker(store.create(), settings);
+  return new Broker(store, settings);
 }
 
 /** Two URLs with one `key` name one store. */

@@ -31,8 +31,8 @@ describe('the source', () => {
     expect(imports.filter(({ file, target }) => layerOf(target) < 0 || layerOf(target) > layerOf(file))).toEqual([]);
   });
 
-  it('chooses a concrete provider only in app/', () => {
+  it('chooses a concrete provider only in app/ and testing/', () => {
     const concrete = imports.filter(({ target }) => /^provider\/(built-in|rabbitmq)\//.test(target));
-    expect(concrete.filter(({ file }) => !/^(app|provider)\//.test(file))).toEqual([]);
+    expect(concrete.filter(({ file }) => !/^(app|provider|testing)\//.test(file))).toEqual([]);
   });
 });

@@ -1,15 +1,15 @@
-import { describe } from 'vitest';
-import { Broker } from '../../src/provider/built-in/broker.js';
-import { providerContract } from '../provider/provider-contract.js';
+import { describe, it } from 'vitest';
+import { builtIn } from '../../src/index.js';
+import { providerContract } from '../../src/testing.js';
 import { postgresStore } from '../provider/stores.js';
 import { sharedPostgres } from '../support/postgres.js';
 
-describe.runIf(sharedPostgres)('the built-in provider on PostgreSQL', () =>
-  providerContract({
-    name: 'PostgreSQL',
-    async setUp() {
+describe.runIf(sharedPostgres)('the built-in provider on PostgreSQL', () => {
+  const cases = providerContract({
+    setUp() {
       const create = postgresStore.setUp();
-      return () => new Broker(create());
+      return () => builtIn({ store: create() });
     },
-  }),
-);
+  });
+  for (const { name, run } of cases) it(name, run);
+});

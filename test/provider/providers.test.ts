@@ -1,5 +1,7 @@
-import { describe } from 'vitest';
+import { describe, it } from 'vitest';
+import { providerContract } from '../../src/testing.js';
 import { providers } from '../support/providers.js';
-import { providerContract } from './provider-contract.js';
 
-describe.each(providers)('the $name provider', (underTest) => providerContract(underTest));
+describe.each(providers)('the $name provider', (underTest) => {
+  for (const { name, run } of providerContract(underTest)) it(name, run);
+});

@@ -6,6 +6,15 @@ import { startBroker } from './broker-rig.js';
 
 const work = queueSpec('work');
 
+/** Selects by type, and notes the id of each message it is asked about. */
+const notingSelector = (type: string, tested: string[]) => ({
+  text: `JMSType = '${type}'`,
+  matches(envelope) {
+    tested.push(envelope.id);
+    return envelope.type === type;
+  },
+});
+
 describe.each(stores)('the built-in broker on the $name store', (store) => {
   it('delivers by strict priority, then arrival, also after a restart', async () => {
     const rig = await startBroker(store, work);
@@ -107,9 +116,9 @@ describe.each(stores)('the built-in broker on the $name store', (store) => {
     const tested = { red: [] as string[], blue: [] as string[] };
     await rig.send(work, numbered('green', 30), { type: 'green' });
     await rig.send(work, 'old', { type: 'red' });
-    const red = await rig.read(work, typeSelector('red', tested.red));
-    await rig.read(work, typeSelector('red', tested.red));
-    const blue = await rig.read(work, typeSelector('blue', tested.blue));
+    const red = await rig.read(work, notingSelector('red', tested.red));
+    await rig.read(work, notingSelector('red', tested.red));
+    const blue = await rig.read(work, notingSelector('blue', tested.blue));
     await rig.send(work, 'new', { type: 'red' });
     await rig.settle(...(await red.take(2)).map((delivery) => retry(delivery)));
     expect(idsOf(await rig.available(red))).toEqual(['old', 'new']);

@@ -1,5 +1,5 @@
-import { timedId } from '../../src/core/ids.js';
-import { type Envelope, payloadBytes } from '../../src/core/message.js';
+import { timedId } from '../../core/ids.js';
+import { type Envelope, payloadBytes } from '../../core/message.js';
 import { envelopeOf } from './rig.js';
 
 const error = { name: 'TypeError', message: 'naïve\n"quoted"', code: 'E1', stack: 'TypeError\n    at here' };
@@ -50,7 +50,7 @@ export const samples: readonly Envelope[] = [
 ];
 
 /** By id, with each payload as its bytes, since text may come back in either form. */
-export function comparable(envelopes: readonly Envelope[]) {
+export function comparable(envelopes: readonly Envelope[]): Envelope[] {
   return envelopes
     .map((envelope) => ({ ...envelope, payload: payloadBytes(envelope.payload).toString('base64') }))
     .sort((a, b) => (a.id < b.id ? -1 : 1));
