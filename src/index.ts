@@ -71,6 +71,7 @@ export type {
 export type { Duration } from './core/duration.js';
 export { BeanpostError, BusinessError, type BusinessErrorOptions, type ErrorCode } from './core/errors.js';
 export type { ErrorDetails, Failure, FailureReason } from './core/failure.js';
+export type { Fault, FaultAction, FaultOptions, FaultPoint, Faults } from './core/faults.js';
 export type { Envelope, Message, PartHeaders, UnitOfWork } from './core/message.js';
 export { errorsOf, expiredOf, type ParkingOptions } from './core/parking-destinations.js';
 export type { Properties, PropertyValue } from './core/properties.js';

@@ -6,6 +6,7 @@ import type { BeanEntry } from '../container/bean-definition.js';
 import type { BeanClass } from '../container/message-driven.js';
 import { detached } from '../core/detached.js';
 import { BeanpostError } from '../core/errors.js';
+import { Faults } from '../core/faults.js';
 import { parseOptions } from '../core/options.js';
 import { Http } from '../server/mount.js';
 import type { Messaging } from '../session/messaging.js';
@@ -15,6 +16,7 @@ import type { SessionOptions } from '../session/session-options.js';
 import { type AppOptions, appOptions, blueprintOf, isContainer, type StopOptions, stopOptions } from './app-options.js';
 import { type AppHealth, NOT_RUNNING } from './health.js';
 import { bindProducer } from './injected-producer.js';
+import type { Rig } from './rig.js';
 import { Runtime, type StopReport } from './runtime.js';
 import { stopOnSignals } from './signals.js';
 
@@ -28,16 +30,28 @@ export class App extends Producer {
   readonly http: Http = new Http(() => (this.hasStopped ? undefined : this.runtime?.http));
   private readonly services: Container;
   private readonly adopt: (messaging: Messaging) => void;
-  private runtime: Runtime | undefined;
+  /** Present from the start on, and after the stop. */
+  protected runtime: Runtime | undefined;
+  private ownFaults: Faults | undefined;
   private starting: Promise<void> | undefined;
   private stopping: Promise<StopReport> | undefined;
   private hasStopped = false;
   private stopListening: (() => void) | undefined;
 
-  constructor(private options: AppOptions) {
+  constructor(
+    private options: AppOptions,
+    private readonly rig: Rig = {},
+  ) {
     super();
+    this.ownFaults = rig.faults;
     this.services = isContainer(options?.container) ? options.container : new Container();
     this.adopt = bindProducer(this.services, () => this.messaging);
+  }
+
+  /** For making it fail on purpose. The app has fault points only if this is read before `start()`. */
+  get faults(): Faults {
+    this.ownFaults ??= this.starting ? Faults.tooLate() : new Faults();
+    return this.ownFaults;
   }
 
   /** Resolves once every destination is declared and every bean is ready. If it rejects, nothing is left open. */
@@ -112,7 +126,7 @@ export class App extends Producer {
     return this.running.messaging;
   }
 
-  private get running(): Runtime {
+  protected get running(): Runtime {
     if (this.runtime?.canSend && !this.hasStopped) return this.runtime;
     throw new BeanpostError(
       'NOT_RUNNING',
@@ -123,11 +137,8 @@ export class App extends Producer {
   private async startRuntime(): Promise<void> {
     try {
       const options = parseOptions('createApp()', appOptions, this.options);
-      this.runtime = new Runtime(options, this.services, {
-        admin: this.admin,
-        health: () => this.health(),
-        asyncapi: () => this.asyncapi(),
-      });
+      const served = { admin: this.admin, health: () => this.health(), asyncapi: () => this.asyncapi() };
+      this.runtime = new Runtime(options, this.services, served, { ...this.rig, faults: this.ownFaults });
       this.adopt(this.runtime.messaging);
       if (options.stopOnSignals) this.stopListening = stopOnSignals(() => this.stop());
       await this.runtime.start();
@@ -140,6 +151,7 @@ export class App extends Producer {
   private async stopRuntime(timeout: number | undefined): Promise<StopReport> {
     const report = await this.runtime?.stop(timeout);
     this.hasStopped = true;
+    this.ownFaults?.clear();
     this.stopListening?.();
     return report ?? { unfinished: [] };
   }

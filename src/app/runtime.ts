@@ -14,6 +14,8 @@ import { Alerts } from '../core/alerts.js';
 import { endsBy, systemClock } from '../core/clock.js';
 import { BeanpostError } from '../core/errors.js';
 import { describeError } from '../core/failure.js';
+import type { FaultPoints } from '../core/faults/fault-points.js';
+import { Faults } from '../core/faults.js';
 import type { ProviderChoice } from '../core/provider-choice.js';
 import type { ConnectionEvent, Environment } from '../provider/provider.js';
 import { HttpService } from '../server/http-service.js';
@@ -24,8 +26,10 @@ import { Coordinator } from '../transaction/coordinator.js';
 import { blueprintOf, type CheckedAppOptions } from './app-options.js';
 import { Catalogs } from './catalogs.js';
 import { ProviderChooser } from './choose-provider.js';
+import { faultInterceptor, providerWrapper } from './fault-wiring.js';
 import { type AppHealth, healthOf, NOT_RUNNING } from './health.js';
 import { homeOf } from './provider-url.js';
+import { bothObservers, type Rig } from './rig.js';
 
 export interface StopReport {
   /** The handlers that were still running at the deadline. Their work was rolled back. */
@@ -40,11 +44,12 @@ export class Runtime implements AdminParts {
   readonly http: HttpService | undefined;
   /** Whether every subscription has been declared, so that a send can miss none. */
   canSend = false;
-  private readonly environment: Environment;
-  private readonly links: Links;
-  private readonly catalogs: Catalogs;
+  readonly environment: Environment;
+  readonly links: Links;
+  readonly catalogs: Catalogs;
   private readonly injector: Injector;
   private readonly messageLog: MessageLog | undefined;
+  private readonly faultPoints: FaultPoints | undefined;
   private runningBridges: RunningBridge[] = [];
   private state: 'starting' | 'running' | 'stopping' = 'starting';
 
@@ -52,16 +57,20 @@ export class Runtime implements AdminParts {
     private readonly options: CheckedAppOptions,
     services: Container,
     served: Omit<Served, 'log'>,
+    rig: Rig,
   ) {
     const log = options.logger || pino({ name: 'beanpost', enabled: options.logger !== false });
     const providers = new ProviderChooser();
-    const clock = systemClock;
+    const { clock = systemClock } = rig;
     const tracer = options.tracing ? findTracer(log) : undefined;
     this.messageLog = options.messageLog && new MessageLog(options.messageLog, { clock, log });
-    this.environment = { clock, log, notify: (event) => this.notify(event), observer: this.messageLog };
+    const observer = bothObservers(this.messageLog, rig.observer);
+    this.environment = { clock, log, notify: (event) => this.notify(event), observer };
+    this.faultPoints = Faults.attach(rig.faults, this.environment);
+    const wrap = providerWrapper(this.faultPoints, this.environment);
     this.links = new Links(
-      providers.main(options.provider),
-      (choice) => providers.choose(choice),
+      wrap(providers.main(options.provider)),
+      (choice) => wrap(providers.choose(choice)),
       this.environment,
       options.producers,
       new Alerts(clock, options.onAlert),
@@ -73,6 +82,7 @@ export class Runtime implements AdminParts {
     this.container = new BeanContainer(this.messaging, this.injector, [
       ...(tracer ? [tracingInterceptor(tracer)] : []),
       ...options.interceptors,
+      ...(this.faultPoints ? [faultInterceptor(this.faultPoints)] : []),
     ]);
     const errorDestinations = (): Place[] => this.container.statuses().flatMap(({ errorsTo }) => errorsTo ?? []);
     this.overview = new Overview(() => this.catalogs.all(), errorDestinations, clock);
@@ -153,6 +163,7 @@ export class Runtime implements AdminParts {
     const { container, messaging } = this;
     const deadline = this.deadlineAfter(timeout);
     this.state = 'stopping';
+    this.faultPoints?.endPauses();
     messaging.beginStopping();
     const unfinished = await container.stop(container.all, deadline, messaging.workEnded());
     await this.cleanUp('sessions', messaging.sessions.abort(), this.deadlineAfter(CLEANUP_LIMIT));

@@ -1,0 +1,51 @@
+import { BeanpostError } from '../../core/errors.js';
+import { type FaultPoints, undergo } from '../../core/faults/fault-points.js';
+import type { Environment, Provider } from '../provider.js';
+import { FaultyCommits } from './faulty-commits.js';
+import { FaultyConsumer } from './faulty-consumer.js';
+import { Handouts } from './handouts.js';
+
+/** Gives any provider the points `connect`, `send`, `deliver` and `acknowledge`. Its other members pass through. */
+export function withFaults(provider: Provider, points: FaultPoints, environment: Environment): Provider {
+  const handouts = new Handouts(provider, environment);
+  // With no connection to cut, what is left of a drop is its effect: every unsettled delivery is taken back.
+  const dropConnection = (): void => (provider.dropConnection ? provider.dropConnection() : handouts.takeBack());
+  const parts = { points, handouts, dropConnection };
+  const commits = new FaultyCommits(provider, parts);
+  const topics = new Map<string, string>();
+  let closings = 0;
+
+  const changed: Partial<Provider> = {
+    dropConnection,
+    commit: (...commit) => commits.commit(...commit),
+    async open(given) {
+      const firing = points.meet('connect');
+      const before = closings;
+      if (firing && firing.action !== 'drop') await undergo(firing, { code: 'CONNECTION_FAILED' });
+      if (closings > before) throw new BeanpostError('STOPPED', 'The provider was closed while it was connecting.');
+      await provider.open(given);
+      if (firing?.action === 'drop') dropConnection();
+    },
+    declare(specs) {
+      for (const spec of specs) if (spec.kind === 'subscription') topics.set(spec.name, spec.topic.name);
+      return provider.declare(specs);
+    },
+    consume(source, wake) {
+      const topic = topics.get(source.name);
+      return new FaultyConsumer(source, topic ? [source.name, topic] : [source.name], wake, parts).open(provider);
+    },
+    close() {
+      closings++;
+      return provider.close();
+    },
+  };
+
+  return new Proxy(changed as Provider, {
+    has: (_, key) => key in changed || key in provider,
+    get(_, key) {
+      if (Object.hasOwn(changed, key)) return Reflect.get(changed, key);
+      const member: unknown = Reflect.get(provider, key);
+      return typeof member === 'function' ? member.bind(provider) : member;
+    },
+  });
+}
