@@ -76,7 +76,7 @@ export class Runtime implements AdminParts {
       new Alerts(clock, options.onAlert),
     );
     this.catalogs = new Catalogs(this.links);
-    const coordinator = new Coordinator(this.catalogs, this.environment);
+    const coordinator = new Coordinator(this.catalogs, this.environment, this.faultPoints);
     this.messaging = new Messaging(this.links, this.catalogs, this.environment, coordinator, { ...options, tracer });
     this.injector = new Injector(services, log);
     this.container = new BeanContainer(this.messaging, this.injector, [

@@ -1,7 +1,9 @@
 import { detached } from '../core/detached.js';
 import { BeanpostError, hasCode } from '../core/errors.js';
+import type { FaultPoints } from '../core/faults/fault-points.js';
 import type { EncodedBody } from '../core/message.js';
 import type { Decision, Environment, Provider } from '../provider/provider.js';
+import { beginAtPoint, FaultyBranch } from './faulty-branch.js';
 import type { Outbox, OutboxBranch, OutboxResource } from './outbox.js';
 import { PostOffice } from './post-office.js';
 import { type Brokers, markOfBroker } from './relay.js';
@@ -55,6 +57,7 @@ export class Coordinator {
   constructor(
     private readonly brokers: Brokers,
     private readonly environment: Environment,
+    private readonly faults?: FaultPoints,
   ) {}
 
   /** Checks each resource, and recovers what a crash has left there. It is done once, or again after a failure. */
@@ -72,11 +75,15 @@ export class Coordinator {
     // In one order for all, so that two transactions do not each hold the last connection that the other waits for.
     for (const [index, resource] of resources.toSorted((a, b) => rankOf(a) - rankOf(b)).entries()) {
       if (!transaction.isActive) return false;
-      const branch = hasOutbox(resource)
-        ? await resource.begin(keys, timeout)
-        : await resource.begin({ id: (await this.twoPhaseOn(provider)).branchId(transaction, index), timeout });
-      if (!branch) return false;
-      transaction.join(resource, branch);
+      const begin = async (): Promise<Branch | OutboxBranch | undefined> =>
+        hasOutbox(resource)
+          ? resource.begin(keys, timeout)
+          : resource.begin({ id: (await this.twoPhaseOn(provider)).branchId(transaction, index), timeout });
+      // A borrowed transaction is begun and ended by its owner.
+      const faults = hasOutbox(resource) && resource.isBorrowed ? undefined : this.faults;
+      const work = await (faults ? beginAtPoint(faults, begin) : begin());
+      if (!work) return false;
+      transaction.join(resource, work, faults ? new FaultyBranch(work, provider, faults) : work);
     }
     return transaction.isActive;
   }
@@ -166,7 +173,7 @@ export class Coordinator {
   }
 
   private officeOf({ outbox }: OutboxResource): PostOffice {
-    const office = this.offices.get(outbox) ?? new PostOffice(outbox, this.brokers, this.environment);
+    const office = this.offices.get(outbox) ?? new PostOffice(outbox, this.brokers, this.environment, this.faults);
     this.offices.set(outbox, office);
     return office;
   }
@@ -181,7 +188,9 @@ export class Coordinator {
     }
     let opening = this.twoPhases.get(provider);
     if (!opening) {
-      opening = markOfBroker(provider, this.brokers).then((mark) => new TwoPhase(mark, decisions, this.environment));
+      opening = markOfBroker(provider, this.brokers).then(
+        (mark) => new TwoPhase(mark, provider, decisions, this.environment, this.faults),
+      );
       opening.catch(() => this.twoPhases.delete(provider));
       this.twoPhases.set(provider, opening);
     }

@@ -66,7 +66,7 @@ export class TransactionHandle {
     const member = this.active.memberFor(participantOf(resource));
     if (!member) throw notEnlisted(true);
     member.isUsed = true;
-    return member.branch as B;
+    return member.work as B;
   }
 
   private get active(): Transaction {

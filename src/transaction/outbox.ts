@@ -20,6 +20,9 @@ export interface Verdicts {
   readonly refused: { readonly id: string; readonly error: string }[];
 }
 
+/** `dropConnection` cuts the one that is to store the verdicts. */
+export type SendRows = (rows: OutboxRow[], dropConnection?: () => void) => Promise<Verdicts>;
+
 export interface OutboxCommit {
   /** By the broker that each is for. */
   readonly sends: readonly (StoredSend & { readonly broker: string })[];
@@ -31,6 +34,7 @@ export interface OutboxBranch {
   /** Rejects with `OUTCOME_UNKNOWN` if it may have committed. */
   commit(commit: OutboxCommit): Promise<void>;
   rollback(): Promise<void>;
+  dropConnection?(): void;
 }
 
 /** A database whose own transaction also holds the inbox marks and the outgoing messages. */
@@ -54,7 +58,7 @@ export interface Outbox {
    * Gives `send` the oldest rows for one broker, but none for the destinations in `skip`, and stores its verdicts. Only
    * one caller in all processes runs at a time. Resolves to whether more rows may be waiting.
    */
-  drain(broker: string, skip: readonly string[], send: (rows: OutboxRow[]) => Promise<Verdicts>): Promise<boolean>;
+  drain(broker: string, skip: readonly string[], send: SendRows): Promise<boolean>;
   /** Deletes some of the inbox marks whose time is up. Resolves to whether more may be left. */
   sweep(): Promise<boolean>;
   /** How many rows have waited long for each broker. */

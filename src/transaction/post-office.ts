@@ -1,6 +1,7 @@
 import type { Timer } from '../core/clock.js';
 import { detached } from '../core/detached.js';
 import { describeError } from '../core/failure.js';
+import type { FaultPoints } from '../core/faults/fault-points.js';
 import type { Environment, Provider } from '../provider/provider.js';
 import type { Outbox } from './outbox.js';
 import { type Brokers, Relay } from './relay.js';
@@ -20,6 +21,7 @@ export class PostOffice {
     private readonly outbox: Outbox,
     private readonly brokers: Brokers,
     private readonly environment: Environment,
+    private readonly faults?: FaultPoints,
   ) {}
 
   /** Begins with what an earlier run has left. */
@@ -33,7 +35,7 @@ export class PostOffice {
   relayTo(provider: Provider): Relay {
     let relay = this.relays.get(provider);
     if (!relay) {
-      relay = new Relay(this.outbox, provider, this.brokers, this.environment);
+      relay = new Relay(this.outbox, provider, this.brokers, this.environment, this.faults);
       this.relays.set(provider, relay);
       if (this.closed) void relay.close();
     }

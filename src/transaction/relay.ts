@@ -6,6 +6,7 @@ import { type DestinationSpec, isTemporaryName } from '../core/destination-spec.
 import { detached } from '../core/detached.js';
 import { BeanpostError, hasCode, isLasting } from '../core/errors.js';
 import { describeError } from '../core/failure.js';
+import type { FaultPoints } from '../core/faults/fault-points.js';
 import type { Environment, Outgoing, Provider } from '../provider/provider.js';
 import type { Outbox, OutboxRow, Verdicts } from './outbox.js';
 import { fromRow } from './stored-send.js';
@@ -49,6 +50,7 @@ export class Relay {
   private next: Promise<unknown> | undefined;
   private lingering: Promise<unknown> | undefined;
   private isPassing = false;
+  private hasPassed = false;
   private timer: Timer | undefined;
   private failures = 0;
   private readonly deferred = new Map<string, { readonly failures: number; readonly until: number }>();
@@ -59,6 +61,7 @@ export class Relay {
     private readonly provider: Provider,
     private readonly brokers: Brokers,
     private readonly environment: Environment,
+    private readonly faults?: FaultPoints,
   ) {}
 
   identify(): Promise<string> {
@@ -119,6 +122,10 @@ export class Relay {
     this.timer?.cancel();
     this.isPassing = true;
     try {
+      // What a crash or a failure has left in the outbox is recovered by the pass that follows it.
+      if (this.faults && (!this.hasPassed || this.failures > 0))
+        await this.faults.pass('recover', { code: 'RESOURCE_FAILED' });
+      this.hasPassed = true;
       const end = clock.elapsed() + PASS_LIMIT;
       do hasMore = !this.closed && (await this.drainPage());
       while (hasMore && clock.elapsed() < end);
@@ -143,8 +150,23 @@ export class Relay {
     if (connection !== 'up') throw new BeanpostError('NOT_SENT', `The broker takes no sends: ${problems[0]}.`);
     const now = this.environment.clock.elapsed();
     const skip = [...this.deferred].filter(([, { until }]) => until > now).map(([name]) => name);
-    const hasMore = await this.outbox.drain(broker, skip, (rows) => this.send(rows));
+    const hasMore = await (this.faults
+      ? this.drainAtPoints(this.faults, broker, skip)
+      : this.outbox.drain(broker, skip, (rows) => this.send(rows)));
     for (const [name, { until }] of this.deferred) if (until <= now) this.deferred.delete(name);
+    return hasMore;
+  }
+
+  private async drainAtPoints(faults: FaultPoints, broker: string, skip: readonly string[]): Promise<boolean> {
+    let hasSent = false;
+    const hasMore = await this.outbox.drain(broker, skip, async (rows, drop) => {
+      const verdicts = await this.send(rows);
+      hasSent = verdicts.sent.length > 0;
+      if (hasSent) await faults.pass('afterBrokerCommit', { code: 'RESOURCE_FAILED', drop });
+      return verdicts;
+    });
+    const drop = (): void => this.provider.dropConnection?.();
+    if (hasSent) await faults.pass('afterCleanUp', { code: 'OUTCOME_UNKNOWN', drop });
     return hasMore;
   }
 

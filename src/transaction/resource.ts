@@ -12,6 +12,8 @@ export interface Branch {
   rollback(): Promise<void>;
   /** Frees what a prepared branch holds, and leaves it in doubt for the next start. */
   abandon?(): void;
+  /** For fault injection: cuts its connection as a network fault would. Without it, a drop is a throw. */
+  dropConnection?(): void;
 }
 
 export interface BranchOptions {

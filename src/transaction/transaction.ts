@@ -32,6 +32,9 @@ export type TransactionStatus = 'active' | 'rollback-only' | 'committing' | 'com
 /** A resource in a transaction. */
 export interface Member {
   readonly resource: Participant;
+  /** What its `begin` gave, for the user's code. */
+  readonly work: Branch | OutboxBranch;
+  /** For ending it: the same, unless it has fault points. */
   readonly branch: Branch | OutboxBranch;
   isUsed: boolean;
 }
@@ -95,9 +98,9 @@ export class Transaction {
   }
 
   /** A branch that comes after the transaction has ended is rolled back. */
-  join(resource: Participant, branch: Member['branch']): void {
+  join(resource: Participant, work: Member['work'], branch: Member['branch']): void {
     this.members ??= [];
-    this.members.push({ resource, branch, isUsed: false });
+    this.members.push({ resource, work, branch, isUsed: false });
     this.trace('resource enlisted');
     if (!this.isActive) void Promise.allSettled([(async () => branch.rollback())()]);
   }

@@ -2,8 +2,9 @@ import { backoffDelay, RECOVERY_BACKOFF } from '../core/backoff.js';
 import type { Timer } from '../core/clock.js';
 import { hasCode } from '../core/errors.js';
 import { describeError } from '../core/failure.js';
+import type { FaultPoints } from '../core/faults/fault-points.js';
 import { randomId } from '../core/ids.js';
-import type { Decision, DecisionLog, Environment } from '../provider/provider.js';
+import type { Decision, DecisionLog, Environment, Provider } from '../provider/provider.js';
 import type { Branch, TwoPhaseResource } from './resource.js';
 import type { Transaction } from './transaction.js';
 
@@ -40,8 +41,10 @@ export class TwoPhase {
 
   constructor(
     broker: string,
+    private readonly provider: Provider,
     private readonly decisions: DecisionLog,
     private readonly environment: Environment,
+    private readonly faults?: FaultPoints,
   ) {
     this.prefix = `beanpost.${broker}.`;
     this.runPrefix = `${this.prefix}${randomId().slice(0, 8)}.`;
@@ -161,6 +164,7 @@ export class TwoPhase {
 
   /** The decisions are read after the branches, which proves that those are not of a process that has replaced us. */
   private async resolveBranches(resource: TwoPhaseResource, isOver: (id: string) => boolean): Promise<void> {
+    await this.faults?.pass('recover', { code: 'RESOURCE_FAILED' });
     const branches = (await resource.recover(this.prefix)).filter((branch) => isOver(transactionOf(branch)));
     if (branches.length === 0) return;
     const decided = new Set((await this.decisions.list()).map(({ id }) => id));
@@ -183,7 +187,12 @@ export class TwoPhase {
     this.forgetting?.cancel();
     this.forgetting = undefined;
     try {
-      if (ids.length > 0) await this.decisions.forget(ids);
+      if (ids.length === 0) return;
+      await this.decisions.forget(ids);
+      await this.faults?.pass('afterCleanUp', {
+        code: 'OUTCOME_UNKNOWN',
+        drop: () => this.provider.dropConnection?.(),
+      });
     } catch {
       // The next start finds them finished.
     }

@@ -76,7 +76,7 @@ export class Connection implements Droppable {
     await Promise.all([this.consuming.close(), this.blocked ?? this.publishing.close()]);
   }
 
-  private drop(): void {
+  drop(): void {
     this.hasEnded = true;
     // The error is what makes amqplib notice, and close its channels.
     for (const model of [this.publishing, this.consuming])

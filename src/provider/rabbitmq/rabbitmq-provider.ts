@@ -106,6 +106,10 @@ class RabbitMqProvider implements Provider {
     openHandout(delivery);
   }
 
+  dropConnection(): void {
+    this.#opened?.site()?.connection.drop();
+  }
+
   close(): Promise<void> {
     this.closing ??= (async () => {
       await this.#opened?.close(this.admin.idle());

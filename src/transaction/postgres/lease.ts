@@ -109,6 +109,11 @@ export class Lease {
     this.release(!isDone);
   }
 
+  /** Cuts the connection as a network fault would, unless it is somebody else's by now. */
+  drop(): void {
+    if (!this.isReleased) this.client.connection.stream.destroy();
+  }
+
   release(destroy: boolean): void {
     if (this.isReleased) return;
     this.isReleased = true;

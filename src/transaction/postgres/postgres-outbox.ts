@@ -2,7 +2,7 @@ import { BeanpostError } from '../../core/errors.js';
 import { type EncodedBody, payloadSize } from '../../core/message.js';
 import { bodyLiteral, lockKey, textLiteral } from '../../core/sql.js';
 import type { Environment } from '../../provider/provider.js';
-import type { Outbox, OutboxBranch, OutboxCommit, OutboxResource, OutboxRow, Verdicts } from '../outbox.js';
+import type { Outbox, OutboxBranch, OutboxCommit, OutboxResource, SendRows } from '../outbox.js';
 import { CHANNEL, CommitWatch } from './commit-watch.js';
 import type { Database } from './database.js';
 import type { Lease } from './lease.js';
@@ -116,11 +116,7 @@ export class PostgresOutbox implements Outbox, OutboxResource {
     };
   }
 
-  async drain(
-    broker: string,
-    skip: readonly string[],
-    send: (rows: OutboxRow[]) => Promise<Verdicts>,
-  ): Promise<boolean> {
+  async drain(broker: string, skip: readonly string[], send: SendRows): Promise<boolean> {
     const table = this.outboxTable;
     const ours = `broker = ${textLiteral(broker)}`;
     const wanted = skip.length > 0 ? `AND destination NOT IN (${skip.map(textLiteral)})` : '';
@@ -140,7 +136,7 @@ export class PostgresOutbox implements Outbox, OutboxResource {
         headers,
         body: Buffer.from(body, 'base64'),
       }));
-      const { sent, refused } = page.length > 0 ? await send(page) : { sent: [], refused: [] };
+      const { sent, refused } = page.length > 0 ? await send(page, () => lease.drop()) : { sent: [], refused: [] };
       const marks = refused.map(
         ({ id, error }) => `UPDATE ${table} SET error = ${textLiteral(error)} WHERE ${ours} AND id = ${id}`,
       );

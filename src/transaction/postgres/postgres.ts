@@ -69,7 +69,7 @@ export class Postgres {
         return handled(Promise.reject(refusal));
       }
       member.isUsed = true;
-      return (member.branch as unknown as Work).query(caller, query, values);
+      return (member.work as unknown as Work).query(caller, query, values);
     } catch (error) {
       return Promise.reject(error);
     }

@@ -26,6 +26,10 @@ export abstract class Work {
     return control ? this.nest(caller, control, text) : this.lease.query(query, values);
   }
 
+  dropConnection(): void {
+    this.lease.drop();
+  }
+
   private async nest(
     caller: object,
     [whole, verb = '', rest = '']: RegExpExecArray,

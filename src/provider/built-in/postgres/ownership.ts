@@ -75,6 +75,10 @@ export class Ownership {
     }
   }
 
+  dropConnection(): void {
+    this.sessions.current?.drop('the connection was dropped');
+  }
+
   stopWaiting(): void {
     const message = `The store at ${this.address.name} could not be reached before the app stopped.`;
     this.refusal ??= new BeanpostError('STORE_FAILED', message);
