@@ -137,6 +137,7 @@ export class App extends Producer {
   private async startRuntime(): Promise<void> {
     try {
       const options = parseOptions('createApp()', appOptions, this.options);
+      this.ownFaults = Faults.withVariable(this.ownFaults);
       const served = { admin: this.admin, health: () => this.health(), asyncapi: () => this.asyncapi() };
       this.runtime = new Runtime(options, this.services, served, { ...this.rig, faults: this.ownFaults });
       this.adopt(this.runtime.messaging);

@@ -66,7 +66,7 @@ export class Runtime implements AdminParts {
     this.messageLog = options.messageLog && new MessageLog(options.messageLog, { clock, log });
     const observer = bothObservers(this.messageLog, rig.observer);
     this.environment = { clock, log, notify: (event) => this.notify(event), observer };
-    this.faultPoints = Faults.attach(rig.faults, this.environment);
+    this.faultPoints = rig.faults && Faults.attach(rig.faults, this.environment);
     const wrap = providerWrapper(this.faultPoints, this.environment);
     this.links = new Links(
       wrap(providers.main(options.provider)),

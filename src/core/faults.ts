@@ -17,6 +17,7 @@ export type { Fault, FaultAction, FaultOptions, FaultPoint };
 /** Makes one app fail on purpose, at named points. */
 export class Faults {
   private readonly injected = new Set<InjectedFault>();
+  private fromVariable: string[] | undefined;
   private isTooLate = false;
 
   /** Faults for an app that has started without its points, which refuse each injection. */
@@ -26,19 +27,24 @@ export class Faults {
     return faults;
   }
 
-  /** For an app that is starting. Adds the faults of the variable. With none from either side, the app gets no points. */
-  static attach(given: Faults | undefined, environment: { clock: Clock; log: Logger }): FaultPoints | undefined {
+  /** For an app that is starting: its own faults with those of the variable, if it has either. */
+  static withVariable(own: Faults | undefined): Faults | undefined {
     const plans = parseFaults(process.env[FAULTS_VARIABLE] ?? '');
-    if (!given && plans.length === 0) return undefined;
-    const faults = given ?? new Faults();
-    const points = new FaultPoints(faults.injected, environment);
-    if (plans.length === 0) return points;
+    if (plans.length === 0) return own;
+    const faults = own ?? new Faults();
     for (const plan of plans) faults.add(plan);
-    const warning = `FAULT INJECTION IS ON, and this app will fail on purpose. Unset ${FAULTS_VARIABLE} to turn it off.`;
-    environment.log.warn({ faults: plans.map(describeFault) }, warning);
-    shout(`${warning} Faults: ${plans.map(describeFault).join('; ')}`);
-    points.isLoud = true;
-    return points;
+    faults.fromVariable = plans.map(describeFault);
+    return faults;
+  }
+
+  /** Gives an app its points, and announces the faults of the variable. */
+  static attach({ injected, fromVariable }: Faults, environment: { clock: Clock; log: Logger }): FaultPoints {
+    if (fromVariable) {
+      const warning = `FAULT INJECTION IS ON, and this app will fail on purpose. Unset ${FAULTS_VARIABLE} to turn it off.`;
+      environment.log.warn({ faults: fromVariable }, warning);
+      shout(`${warning} Faults: ${fromVariable.join('; ')}`);
+    }
+    return new FaultPoints(injected, environment, fromVariable !== undefined);
   }
 
   /** Those that have not been removed, in the order of their injection. */

@@ -51,6 +51,8 @@ export class Relay {
   private lingering: Promise<unknown> | undefined;
   private isPassing = false;
   private hasPassed = false;
+  /** A commit came while it was failing, perhaps too late for the pass that succeeds. */
+  private hasMissedFlush = false;
   private timer: Timer | undefined;
   private failures = 0;
   private readonly deferred = new Map<string, { readonly failures: number; readonly until: number }>();
@@ -80,8 +82,9 @@ export class Relay {
 
   /** Resolves once the rows that are committed now have been sent, or cannot be yet. All callers share one pass. */
   flush(): Promise<unknown> {
-    if (this.closed || this.failures > 0) return Promise.resolve();
-    return this.passSoon();
+    if (!this.closed && this.failures === 0) return this.passSoon();
+    this.hasMissedFlush = true;
+    return Promise.resolve();
   }
 
   /** As `flush`, for a caller that holds up nobody meanwhile. */
@@ -121,6 +124,7 @@ export class Relay {
     let hasMore = false;
     this.timer?.cancel();
     this.isPassing = true;
+    this.hasMissedFlush = false;
     try {
       // What a crash or a failure has left in the outbox is recovered by the pass that follows it.
       if (this.faults && (!this.hasPassed || this.failures > 0))
@@ -140,7 +144,7 @@ export class Relay {
     const wait =
       this.failures > 0
         ? backoffDelay(RECOVERY_BACKOFF, this.failures)
-        : Math.min(hasMore ? 0 : this.outbox.pollInterval, ...waits);
+        : Math.min(hasMore || this.hasMissedFlush ? 0 : this.outbox.pollInterval, ...waits);
     this.timer = clock.after(wait, () => void this.passSoon());
   }
 

@@ -19,13 +19,13 @@ export interface Site {
 
 /** The running app's side of its faults: each point asks here whether one fires. */
 export class FaultPoints {
-  /** Every firing is also written to standard error, whatever the logger does. */
-  isLoud = false;
   private mayPause = true;
 
   constructor(
     private readonly faults: ReadonlySet<InjectedFault>,
     private readonly environment: { readonly clock: Clock; readonly log: Logger },
+    /** Every firing is also written to standard error, whatever the logger does. */
+    private readonly isLoud: boolean,
   ) {}
 
   watches(point: FaultPoint, destinations: readonly string[]): boolean {
