@@ -38,13 +38,14 @@ export class Faults {
   }
 
   /** Gives an app its points, and announces the faults of the variable. */
-  static attach({ injected, fromVariable }: Faults, environment: { clock: Clock; log: Logger }): FaultPoints {
+  static attach(faults: Faults, environment: { clock: Clock; log: Logger }): FaultPoints {
+    const fromVariable = faults.fromVariable;
     if (fromVariable) {
       const warning = `FAULT INJECTION IS ON, and this app will fail on purpose. Unset ${FAULTS_VARIABLE} to turn it off.`;
       environment.log.warn({ faults: fromVariable }, warning);
       shout(`${warning} Faults: ${fromVariable.join('; ')}`);
     }
-    return new FaultPoints(injected, environment, fromVariable !== undefined);
+    return new FaultPoints(faults.injected, environment, fromVariable !== undefined);
   }
 
   /** Those that have not been removed, in the order of their injection. */

@@ -160,13 +160,15 @@ describe.each([...plain, ...(sharedPostgres ? withDatabase : [])])(
       }
     });
 
-    it.runIf(isAtomic)('and under all of them at once, by chance', async () => {
+    it('and under all of them at once, by chance', async () => {
       const { create, send, audit, finish } = await workload();
       const { app, faults } = create();
       await app.start();
-      const seed = Number(process.env.SEED ?? 0);
+      const seed = Number(process.env.FAULT_SEED ?? 0);
+      // Many drops in a row would spend the test's time in RabbitMQ's reconnection backoff.
+      const actions = ACTIONS.filter((action) => isAtomic || action !== 'drop');
       for (const point of points) {
-        for (const action of ACTIONS)
+        for (const action of actions)
           faults.inject(point, action, { ...optionsFor(point, action), chance: 0.05, seed, times: 2 });
       }
       for (const _ of range(10)) await send(app);
