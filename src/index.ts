@@ -78,7 +78,7 @@ export type { Properties, PropertyValue } from './core/properties.js';
 export type { ProviderChoice } from './core/provider-choice.js';
 export { summarize as summarizeRow } from './provider/built-in/entry.js';
 export type * from './provider/built-in/store.js';
-export { type Pause, Pauses } from './provider/pauses.js';
+export { type Pause, type PauseChange, Pauses, withChange } from './provider/pauses.js';
 export type * from './provider/provider.js';
 export type { RabbitMqOptions } from './provider/rabbitmq/options.js';
 export { rabbitmq } from './provider/rabbitmq/rabbitmq-provider.js';

@@ -4,7 +4,6 @@ import type { Clock, Timer } from '../core/clock.js';
 import { displayName } from '../core/destination-spec.js';
 import { detached } from '../core/detached.js';
 import { describeError } from '../core/failure.js';
-import type { Envelope } from '../core/message.js';
 import type { Consumer, Delivery, Provider, Source } from '../provider/provider.js';
 import type { Messaging } from '../session/messaging.js';
 import { CRASHED, Settler } from '../session/settler.js';
@@ -215,12 +214,8 @@ export class Dispatcher {
       return this.consumer;
     if (!this.requests) {
       const requests: { consumer?: Consumer } = {};
-      const { requester } = this.parts.messaging;
-      const own = readingOf(source, options).selector;
-      const selector = {
-        text: `awaited requests\n${own?.text}`,
-        matches: (envelope: Envelope) => requester.isAwaited(envelope) && own?.matches(envelope) !== false,
-      };
+      const { requester, links } = this.parts.messaging;
+      const selector = requester.selectorOn(links.of(this.bean.provider), readingOf(source, options).selector);
       this.requests = requests;
       this.provider.consume({ name: source.name, selector }, this.pump).then(
         (consumer) => {

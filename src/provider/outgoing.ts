@@ -43,6 +43,11 @@ export function withOverrides(outgoing: Outgoing, now: number): Outgoing {
   return { ...outgoing, envelope: { ...envelope, priority, persistent, expiration }, due };
 }
 
+/** Whether a durable broker stores it. */
+export function outlivesRestart({ to, envelope }: Outgoing): boolean {
+  return envelope.persistent && !isTemporaryName(to.name);
+}
+
 /** A time to live or a delay of 0 is none. */
 export function timeAfter(now: number, duration: number | undefined): number | undefined {
   return duration ? now + Math.ceil(duration) : undefined;

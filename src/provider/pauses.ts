@@ -12,6 +12,20 @@ export type Pause = (typeof PAUSES)[number];
 
 export type PauseTable = ReadonlyMap<string, readonly Pause[]>;
 
+export interface PauseChange {
+  readonly name: string;
+  readonly pauses: readonly Pause[];
+  readonly isOn: boolean;
+}
+
+export function withChange(before: PauseTable, { name, pauses, isOn }: PauseChange): PauseTable {
+  const table = new Map(before);
+  const now = PAUSES.filter((pause) => (pauses.includes(pause) ? isOn : before.get(name)?.includes(pause)));
+  if (now.length > 0) table.set(name, now);
+  else table.delete(name);
+  return table;
+}
+
 const NONE: readonly Pause[] = [];
 
 /** What is paused on one broker. The provider keeps it, and holds back deliveries; senders look here before they send. */
@@ -20,7 +34,7 @@ export class Pauses {
   private readonly watchers = new Set<() => void>();
 
   /** `store` durably applies a change to the broker's latest table, and then has `replace` called in every process. */
-  constructor(private readonly store: (change: (table: PauseTable) => PauseTable, name: string) => Promise<void>) {}
+  constructor(private readonly store: (change: PauseChange) => Promise<void>) {}
 
   of(name: string): readonly Pause[] {
     return this.table.get(name) ?? NONE;
@@ -45,13 +59,7 @@ export class Pauses {
   }
 
   set(name: string, pauses: readonly Pause[], isOn: boolean): Promise<void> {
-    return this.store((before) => {
-      const table = new Map(before);
-      const now = PAUSES.filter((pause) => (pauses.includes(pause) ? isOn : before.get(name)?.includes(pause)));
-      if (now.length > 0) table.set(name, now);
-      else table.delete(name);
-      return table;
-    }, name);
+    return this.store({ name, pauses, isOn });
   }
 
   replace(table: PauseTable): void {

@@ -16,13 +16,18 @@ export interface Provider {
   readonly pauses: Pauses;
   /** Present if `commit` can store a two-phase decision, which one process alone then acts on. */
   readonly decisions?: DecisionLog | undefined;
+  /** Present if it can be served to other processes. */
+  readonly logbooks?: Logbooks | undefined;
   /** If it rejects, nothing is left open, and it may be called again. */
   open(environment: Environment): Promise<void>;
   health(): Health;
   /** Names the broker behind it: the same for all its clients and in every run, and no other broker's. */
   identify(): Promise<string>;
-  /** Creates each one, or applies its settings. Once this resolves, a subscription collects its topic's messages. */
-  declare(specs: readonly Spec[]): Promise<void>;
+  /**
+   * Creates each one, or applies its settings. Once this resolves, a subscription collects its topic's messages. With
+   * `keepsSettings`, which only a provider with `logbooks` is given, a queue or topic that exists stays as it is.
+   */
+  declare(specs: readonly Spec[], keepsSettings?: boolean): Promise<void>;
   /**
    * Deletes a queue, a subscription, or a topic with its subscriptions, if there is one. It refuses with
    * `DESTINATION_IN_USE` while it has a consumer and, unless `discard` is set, while it holds messages. With
@@ -35,7 +40,8 @@ export interface Provider {
   consume(source: Source, wake: () => void): Promise<Consumer>;
   /**
    * Resolves once every send is stored; no settlement takes effect before that. Commits take effect in the order they
-   * were made, unless one waits for room. After a rejection the deliveries are still the caller's to settle, unless the code is `DELIVERY_LOST`.
+   * were made, unless one waits for room. After a rejection the deliveries are still the caller's to settle, unless the
+   * error or its cause has the code `DELIVERY_LOST`.
    * A provider that may have to hold sends back starts none after `deadline`, on the elapsed clock, and rejects instead.
    */
   commit(
@@ -71,6 +77,28 @@ export interface DecisionLog {
   /** Rejects unless this process still owns the store. */
   list(): Promise<StoredDecision[]>;
   forget(ids: readonly string[]): Promise<void>;
+}
+
+/** Remembers which of its clients' commits took effect, so that one whose answer was lost is not made twice. */
+export interface Logbooks {
+  /** From this call on, no commit made through an earlier logbook of that client can begin to take effect. */
+  open(client: string): Promise<Logbook>;
+}
+
+export interface Logbook {
+  /** The numbers of the commits that had taken effect when it was opened, as the first and last of each run. */
+  readonly runs: readonly number[];
+  /** As `Provider.commit`. The number is stored in the same write, if the commit stores anything. */
+  commit(
+    number: number,
+    sends: readonly Outgoing[],
+    settlements: readonly Settlement[],
+    deadline: number | undefined,
+  ): Promise<void>;
+  /** The client has the answers to all commits below this number. */
+  forgetBelow(number: number): void;
+  /** The client will not be back. */
+  discard(): void;
 }
 
 export interface Environment {
@@ -182,6 +210,8 @@ export interface Outgoing {
   readonly key?: string | undefined;
   /** The subscriptions of `to` that must not get it, by their full names. */
   readonly except?: readonly string[] | undefined;
+  /** As in `Provider.declare`, for `to` and `replyTo`. */
+  readonly keepsSettings?: boolean | undefined;
   /** When it is not known to be stored, fail rather than send it again. */
   readonly atMostOnce?: boolean | undefined;
 }

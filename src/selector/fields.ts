@@ -27,6 +27,7 @@ const HEADERS = new Map<string, Read>([
   ['JMSMessageID', (message) => message.id],
   ['JMSType', (message) => message.type],
   ['JMSCorrelationID', (message) => message.correlationId],
+  ['JMSReplyTo', (message) => message.replyTo],
   ['JMSPriority', (message) => message.priority],
   ['JMSTimestamp', (message) => message.timestamp],
   ['JMSDeliveryMode', deliveryMode],

@@ -4,6 +4,9 @@ import type { Envelope } from '../core/message.js';
 import type { Consumer, Environment, Settlement } from '../provider/provider.js';
 import type { Link } from './link.js';
 
+/** Replies are taken as they come. */
+const REPLIES_AT_ONCE = 1024;
+
 /** The temporary queue on which an app gets its replies from one provider. The first request opens it. */
 export class ReplyQueue {
   readonly name = temporaryName();
@@ -31,7 +34,7 @@ export class ReplyQueue {
   private async consume(): Promise<void> {
     const { name, link } = this;
     await link.declare([{ kind: 'queue', name }]);
-    this.consumer = await link.provider.consume({ name }, () => this.receive());
+    this.consumer = await link.provider.consume({ name, concurrency: () => REPLIES_AT_ONCE }, () => this.receive());
     this.receive();
   }
 

@@ -6,6 +6,7 @@ import type { Failure } from '../core/failure.js';
 import { timedId } from '../core/ids.js';
 import type { Envelope } from '../core/message.js';
 import type { Environment, Outgoing } from '../provider/provider.js';
+import type { Selector } from '../selector/selector.js';
 import type { Scope } from '../transaction/scope.js';
 import { composeSend, type SendDefinition, weightOf } from './compose.js';
 import type { Link } from './link.js';
@@ -120,8 +121,16 @@ export class Requester {
   }
 
   /** Whether running work awaits the reply to this request. */
-  isAwaited({ correlationId = '' }: Envelope): boolean {
+  private isAwaited({ correlationId = '' }: Envelope): boolean {
     return this.calls.get(correlationId)?.scope !== undefined;
+  }
+
+  /** Picks out the requests that running work awaits. A broker in another process goes by the text, and finds all of this app's. */
+  selectorOn(link: Link, own: Selector | undefined): Selector {
+    return {
+      text: `JMSReplyTo = '${this.replyQueueOn(link).name}'${own ? ` AND (${own.text})` : ''}`,
+      matches: (envelope) => this.isAwaited(envelope) && own?.matches(envelope) !== false,
+    };
   }
 
   some(matches: (request: PendingRequest) => boolean): boolean {

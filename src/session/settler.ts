@@ -3,7 +3,7 @@ import type { Occurrence } from '../core/alerts.js';
 import { backoffDelay, RECOVERY_BACKOFF } from '../core/backoff.js';
 import type { Clock } from '../core/clock.js';
 import { displayName, errorPolicy, type ParkingPolicy, type Spec } from '../core/destination-spec.js';
-import { BeanpostError } from '../core/errors.js';
+import { BeanpostError, hasCode } from '../core/errors.js';
 import { describeError, type ErrorDetails, type Failure, type FailureReason } from '../core/failure.js';
 import { derivedId } from '../core/ids.js';
 import type { EncodedBody, Envelope } from '../core/message.js';
@@ -300,7 +300,8 @@ export class Settler {
   }
 
   isLost({ envelope }: Delivery, error: unknown): boolean {
-    if (!(error instanceof BeanpostError && error.code === 'DELIVERY_LOST')) return false;
+    if (!(error instanceof BeanpostError && [error, error.cause].some((each) => hasCode(each, 'DELIVERY_LOST'))))
+      return false;
     this.log.warn({ messageId: envelope.id }, 'the broker took the message back before it was settled');
     return true;
   }

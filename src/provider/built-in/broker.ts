@@ -2,7 +2,7 @@ import { type Bounds, isDurable, type Spec, settingsOf } from '../../core/destin
 import { BeanpostError, handled } from '../../core/errors.js';
 import { randomId } from '../../core/ids.js';
 import { assertRemovable, notASubscription } from '../in-use.js';
-import { Pauses, type PauseTable } from '../pauses.js';
+import { type PauseChange, Pauses, withChange } from '../pauses.js';
 import type {
   Capabilities,
   Consumer,
@@ -11,6 +11,7 @@ import type {
   Delivery,
   Environment,
   Health,
+  Logbooks,
   Outgoing,
   Provider,
   ProviderAdmin,
@@ -25,6 +26,7 @@ import { Directory } from './directory.js';
 import { HEAP } from './heap.js';
 import { Journal } from './journal.js';
 import { Load } from './load.js';
+import { LogbookShelf, type LogEntry } from './logbooks.js';
 import { Memory } from './memory.js';
 import { Mover } from './mover.js';
 import { Queue, type QueueParts } from './queue.js';
@@ -43,14 +45,16 @@ export interface BrokerSettings extends Bounds {
 interface Parts extends QueueParts {
   readonly directory: Directory;
   readonly admission: Admission;
+  readonly shelf: LogbookShelf;
 }
 
 /** The built-in provider: an index in memory, with the truth in a `Store`. */
 export class Broker implements Provider {
   readonly capabilities: Capabilities;
   readonly admin: ProviderAdmin;
-  readonly pauses: Pauses = new Pauses((change, name) => this.changePauses(change, name));
+  readonly pauses: Pauses = new Pauses((change) => this.changePauses(change));
   readonly decisions: DecisionLog | undefined;
+  readonly logbooks: Logbooks = { open: async (client) => this.parts.shelf.open(client) };
   private readonly consumers = new Set<QueueConsumer>();
   private opened: Parts | undefined;
   private closing: Promise<void> | undefined;
@@ -94,7 +98,10 @@ export class Broker implements Provider {
       (name, spec) => journal.save(name, spec && this.withPauses(spec)),
     );
     const admission = new Admission(journal, environment.clock, (sends) => this.withoutRepeats(sends));
-    this.opened = { ...shared, directory, admission };
+    const shelf = new LogbookShelf(this.store, journal, environment.clock, (sends, settlements, deadline, entry) =>
+      this.admit(sends, settlements, deadline, undefined, entry),
+    );
+    this.opened = { ...shared, directory, admission, shelf };
     this.closing = undefined;
     this.run = randomId();
     try {
@@ -121,9 +128,9 @@ export class Broker implements Provider {
     return problem === undefined ? { connection: 'up', problems: [] } : { connection: 'down', problems: [problem] };
   }
 
-  async declare(specs: readonly Spec[]): Promise<void> {
+  async declare(specs: readonly Spec[], keepsSettings: boolean = false): Promise<void> {
     const { directory, journal } = this.parts;
-    for (const spec of specs) directory.declare(spec);
+    for (const spec of specs) directory.declare(spec, keepsSettings);
     await journal.write(() => {}); // The write that saves them.
   }
 
@@ -166,14 +173,7 @@ export class Broker implements Provider {
     deadline?: number,
     decision?: Decision,
   ): Promise<void> {
-    try {
-      const { admission, environment } = this.parts;
-      const outcome = admission.admit(sends, (rest) => this.prepare(rest, settlements, decision), deadline);
-      environment.observer?.committing(sends, settlements, outcome);
-      return outcome;
-    } catch (error) {
-      return Promise.reject(error);
-    }
+    return this.admit(sends, settlements, deadline, decision, undefined);
   }
 
   async recordAttempts(delivery: Delivery, attempts: number): Promise<void> {
@@ -199,26 +199,47 @@ export class Broker implements Provider {
     return paused ? { ...spec, paused } : spec;
   }
 
-  private async changePauses(change: (table: PauseTable) => PauseTable, name: string): Promise<void> {
+  private async changePauses(change: PauseChange): Promise<void> {
+    const { name } = change;
     const { directory, journal } = this.parts;
     const { spec } = directory.targets.get(name) ?? directory.declare({ kind: 'queue', name });
-    this.pauses.replace(change(this.pauses.table));
+    this.pauses.replace(withChange(this.pauses.table, change));
     for (const queue of directory.queues()) queue.releaseWithheld();
     for (const consumer of this.consumers) consumer.wake();
     if (isDurable(spec)) journal.save(name, this.withPauses(spec));
     await journal.write(() => {});
   }
 
+  private admit(
+    sends: readonly Outgoing[],
+    settlements: readonly Settlement[],
+    deadline: number | undefined,
+    decision: Decision | undefined,
+    entry: LogEntry | undefined,
+  ): Promise<void> {
+    try {
+      const { admission, environment } = this.parts;
+      const outcome = admission.admit(sends, (rest) => this.prepare(rest, settlements, decision, entry), deadline);
+      environment.observer?.committing(sends, settlements, outcome);
+      return outcome;
+    } catch (error) {
+      return Promise.reject(error);
+    }
+  }
+
   private prepare(
     sends: readonly Outgoing[],
     settlements: readonly Settlement[],
     decision: Decision | undefined,
+    entry: LogEntry | undefined,
   ): Commit {
+    entry?.assertCurrent();
     const { directory, environment, load } = this.parts;
-    const commit = new Commit(this.nextSeq, this.run, load, decision);
+    const commit = new Commit(this.nextSeq, this.run, load, decision, entry);
     try {
       for (const outgoing of sends) {
-        if (outgoing.replyTo && isDurable(outgoing.replyTo)) directory.declareOnce(outgoing.replyTo);
+        if (outgoing.replyTo && isDurable(outgoing.replyTo))
+          directory.declareOnce(outgoing.replyTo, outgoing.keepsSettings);
         const target = directory.targetOf(outgoing);
         if (target) commit.send(outgoing, target);
       }

@@ -1,11 +1,13 @@
 import type { Clock } from '../../core/clock.js';
 import { DEFAULT_DEDUPLICATION_WINDOW, settingsOf } from '../../core/destination-spec.js';
 import { BeanpostError } from '../../core/errors.js';
+import { outlivesRestart } from '../outgoing.js';
 import type { Decision, Delivery, Outgoing, Settlement } from '../provider.js';
 import { Checkout } from './checkout.js';
 import type { Target } from './directory.js';
 import type { Change } from './journal.js';
 import { type Load, type Obstacle, Tally } from './load.js';
+import type { LogEntry } from './logbooks.js';
 import type { Copy, Queue } from './queue.js';
 import type { Batch, Row, Written } from './store.js';
 import { Topic } from './topic.js';
@@ -53,6 +55,7 @@ export class Commit implements Change {
     private readonly run: string,
     private readonly brokerLoad: Load,
     private readonly decision: Decision | undefined,
+    private readonly logEntry: LogEntry | undefined,
   ) {}
 
   /** One that frees as much as it adds, such as a forward or a parking, can go on while the disk is full. */
@@ -111,6 +114,7 @@ export class Commit implements Change {
 
   writeTo(batch: Batch): void {
     if (this.decision) batch.decide.push({ id: this.decision.id, resources: this.decision.resources });
+    if (this.logEntry && this.isLasting) this.logEntry.writeTo(batch);
     for (const arrival of this.arrivals) {
       const { outgoing, target, copies } = arrival;
       const rows = outgoing.deduplicate ? [] : batch.put;
@@ -130,6 +134,7 @@ export class Commit implements Change {
 
   written({ duplicates }: Written): void {
     const gate = this.decision?.applied;
+    this.logEntry?.written();
     for (const { target, copies, onceIndex } of this.arrivals) {
       const duplicate = onceIndex >= 0 && duplicates[onceIndex];
       if (!duplicate && target instanceof Topic) target.total++;
@@ -151,6 +156,14 @@ export class Commit implements Change {
   cancel(): void {
     for (const { copies } of this.arrivals) for (const { queue, entry } of copies) queue.abandon(entry);
     for (const { checkout } of this.departures) checkout.state = 'open';
+  }
+
+  /** Any other commit must not cost a write. */
+  private get isLasting(): boolean {
+    return (
+      this.arrivals.some(({ outgoing }) => outlivesRestart(outgoing)) ||
+      this.departures.some(({ checkout }) => checkout.entry.stored)
+    );
   }
 
   private copy(arrival: Arrival, queue: Queue): void {

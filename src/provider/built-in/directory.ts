@@ -30,10 +30,11 @@ export class Directory {
     for (const spec of specs) if (spec.kind === 'subscription') this.create(spec);
   }
 
-  declare(spec: Spec): Target {
-    if (spec.kind === 'subscription') this.declareOnce(spec.topic);
+  declare(spec: Spec, keepsSettings: boolean = false): Target {
+    if (spec.kind === 'subscription') this.declareOnce(spec.topic, keepsSettings);
     const existing = this.targets.get(spec.name);
     if (existing) assertSameKind(existing.spec, spec);
+    if (existing && keepsSettings && spec.kind !== 'subscription') return existing;
     const target = existing ?? this.create(spec);
     if (spec.kind === 'subscription') this.select(target as Queue, spec);
     else target.spec = spec;
@@ -43,8 +44,9 @@ export class Directory {
   }
 
   /** `undefined` for a reply that has nowhere to go. */
-  targetOf({ to, role }: Outgoing): Target | undefined {
-    if ((role === 'send' || role === 'forward') && !isTemporaryName(to.name)) return this.declareOnce(to);
+  targetOf({ to, role, keepsSettings }: Outgoing): Target | undefined {
+    if ((role === 'send' || role === 'forward') && !isTemporaryName(to.name))
+      return this.declareOnce(to, keepsSettings);
     const target = this.targets.get(to.name);
     if (target) return target;
     if (!isTemporaryName(to.name)) {
@@ -93,9 +95,10 @@ export class Directory {
   }
 
   /** A spec with no settings only refers to the destination, and changes nothing of it. */
-  declareOnce(spec: DestinationSpec): Target {
+  declareOnce(spec: DestinationSpec, keepsSettings: boolean = false): Target {
     const target = this.targets.get(spec.name);
-    const isSettled = target?.spec.kind === spec.kind && (this.declared.has(spec.name) || !hasSettings(spec));
+    const isSettled =
+      target?.spec.kind === spec.kind && (keepsSettings || this.declared.has(spec.name) || !hasSettings(spec));
     return isSettled ? target : this.declare(spec);
   }
 

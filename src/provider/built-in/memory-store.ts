@@ -3,7 +3,7 @@ import { Fifo } from '../../core/fifo.js';
 import { randomId } from '../../core/ids.js';
 import type { StoredDecision } from '../provider.js';
 import { summarize } from './entry.js';
-import type { Batch, PutOnce, Row, RowSummary, Rows, Store, Written } from './store.js';
+import type { Batch, PutOnce, Row, RowSummary, Rows, Store, StoredLogbook, Written } from './store.js';
 
 /** Keeps nothing past the process. It can be opened again after `close`, which lets tests restart a broker. */
 export class MemoryStore implements Store {
@@ -12,6 +12,7 @@ export class MemoryStore implements Store {
   private readonly destinations = new Map<string, Spec>();
   private readonly rows = new Map<number, Row>();
   private readonly decided = new Map<string, StoredDecision>();
+  private readonly books = new Map<string, StoredLogbook>();
   private readonly keys = new Map<string, number>();
   private readonly keysByAge = new Fifo<string>();
 
@@ -44,11 +45,19 @@ export class MemoryStore implements Store {
     for (const seq of batch.remove) this.rows.delete(seq);
     for (const decision of batch.decide) this.decided.set(decision.id, decision);
     for (const id of batch.forget) this.decided.delete(id);
+    for (const [client, book] of batch.logbooks) {
+      if (book) this.books.set(client, book);
+      else this.books.delete(client);
+    }
     return { duplicates, claimed };
   }
 
   async decisions(): Promise<StoredDecision[]> {
     return [...this.decided.values()];
+  }
+
+  async logbooks(): Promise<Map<string, StoredLogbook>> {
+    return new Map(this.books);
   }
 
   async close(): Promise<void> {}

@@ -19,6 +19,8 @@ export interface Store {
   /** Applies the whole batch durably, in the order of its fields, or none of it. */
   write(batch: Batch): Promise<Written>;
   decisions(): Promise<StoredDecision[]>;
+  /** By client. */
+  logbooks(): Promise<Map<string, StoredLogbook>>;
   storage?(): Promise<Storage>;
   /** As `ProviderAdmin.backup`. Writes go on meanwhile. */
   backup?(directory: string): Promise<void>;
@@ -30,6 +32,12 @@ export interface Store {
 }
 
 export type SavedSpec = Spec & { readonly paused?: readonly Pause[] | undefined };
+
+/** Which of a remote client's commits have taken effect. A store keeps it as it is. */
+export interface StoredLogbook {
+  readonly used: number;
+  readonly runs: number[];
+}
 
 export interface StoreHost extends Environment {
   /** The store can be reached again. */
@@ -100,6 +108,8 @@ export class Batch {
   readonly decide: StoredDecision[] = [];
   /** The ids of decisions to delete. */
   readonly forget: string[] = [];
+  /** Saved by client; `undefined` deletes one. */
+  readonly logbooks: Map<string, StoredLogbook | undefined> = new Map();
 
   /** Roughly the bytes that new messages take. A store that is short of space may refuse a batch that has any. */
   growth = 0;
@@ -108,9 +118,8 @@ export class Batch {
 
   get isEmpty(): boolean {
     const { destinations, dropped, put, putOnce, unclaim, claim, remove, decide, forget } = this;
-    return [destinations, dropped, put, putOnce, unclaim, claim, remove, decide, forget].every(
-      (list) => list.length === 0,
-    );
+    const lists = [destinations, dropped, put, putOnce, unclaim, claim, remove, decide, forget];
+    return this.logbooks.size === 0 && lists.every((list) => list.length === 0);
   }
 }
 

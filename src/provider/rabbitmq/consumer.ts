@@ -11,7 +11,7 @@ import type { Pauses } from '../pauses.js';
 import type { Consumer, Delivery, Environment, Outgoing, Source } from '../provider.js';
 import { Exclusivity } from './exclusivity.js';
 import { Feed } from './feed.js';
-import { isForeign, isTemporary, partitionQueue, partitionsOf, withoutPartition } from './layout.js';
+import { isForeign, partitionQueue, partitionsOf, withoutPartition } from './layout.js';
 import { Notes } from './notes.js';
 import { PrefetchGauge } from './prefetch.js';
 import type { Routes } from './routes.js';
@@ -30,9 +30,6 @@ export interface ConsumerParts {
   onClosed(consumer: RabbitConsumer): Promise<void>;
 }
 
-/** Replies are taken as they come. */
-const REPLY_PREFETCH = 1024;
-
 /** Consumes a queue or subscription: its plain queue and each of its partitions, in turn. */
 export class RabbitConsumer implements Consumer {
   readonly feeds: readonly Feed[];
@@ -50,7 +47,7 @@ export class RabbitConsumer implements Consumer {
     private readonly parts: ConsumerParts,
   ) {
     const { environment, routes, pauses, site } = parts;
-    const concurrency = source.concurrency ?? (() => (isTemporary(spec) ? REPLY_PREFETCH : 1));
+    const concurrency = source.concurrency ?? (() => 1);
     const longestHold = longestHoldOf(spec, source.timeout ?? 0, parts.consumerTimeout);
     const notes = isDurable(spec) ? new Notes(spec.name, environment, site, parts.publish) : undefined;
     const onReady = (): void => {

@@ -1,6 +1,6 @@
 import { type Spec, settingsOf } from '../../core/destination-spec.js';
 import { BeanpostError } from '../../core/errors.js';
-import { PAUSES, Pauses, type PauseTable } from '../pauses.js';
+import { PAUSES, type PauseChange, Pauses, withChange } from '../pauses.js';
 import type {
   Capabilities,
   Consumer,
@@ -34,7 +34,7 @@ class RabbitMqProvider implements Provider {
     sorting: false,
   };
   readonly admin: RabbitAdmin = new RabbitAdmin(() => this.client);
-  readonly pauses: Pauses = new Pauses((change, name) => this.changePauses(change, name));
+  readonly pauses: Pauses = new Pauses((change) => this.changePauses(change));
   // These two hold the password and the key, so they are hidden from whatever prints the provider.
   readonly #settings: Settings;
   #opened: Client | undefined;
@@ -118,9 +118,10 @@ class RabbitMqProvider implements Provider {
     return this.closing;
   }
 
-  private async changePauses(change: (table: PauseTable) => PauseTable, name: string): Promise<void> {
+  private async changePauses(change: PauseChange): Promise<void> {
     const { client } = this;
-    if (change(this.pauses.table).get(name)?.includes('insertion')) {
+    const { name, pauses, isOn } = change;
+    if (isOn && pauses.includes('insertion')) {
       const spec = client.routes.declared.get(name) ?? { kind: 'queue', name };
       throw unsupported(
         spec,
@@ -128,7 +129,7 @@ class RabbitMqProvider implements Provider {
         'Pause production and consumption',
       );
     }
-    await client.pauseBoard.change(await client.connectedSite(), change);
+    await client.pauseBoard.change(await client.connectedSite(), (table) => withChange(table, change));
   }
 
   private get client(): Client {

@@ -34,7 +34,7 @@ export async function takeLock(
   if (!address.standby) {
     throw new BeanpostError(
       'STORE_LOCKED',
-      `The store at ${address.name} is in use by another app. Stop that one, give this one its own "schema" in the URL, or add "standby=true" to wait for its turn.`,
+      `The store at ${address.name} is in use by another app. To share it, run "beanpost serve" and give this one provider: 'ws://127.0.0.1:7070'. Else stop that app, give this one its own "schema" in the URL, or add "standby=true" to wait for its turn.`,
     );
   }
   onStandby();

@@ -2,12 +2,12 @@ import type { Spec } from '../../../core/destination-spec.js';
 import { BeanpostError } from '../../../core/errors.js';
 import { describeError } from '../../../core/failure.js';
 import type { Storage, StoredDecision } from '../../provider.js';
-import type { Batch, RowSummary, Rows, Store, StoreHost, Written } from '../store.js';
+import type { Batch, RowSummary, Rows, Store, StoredLogbook, StoreHost, Written } from '../store.js';
 import { parseAddress, type StoreAddress } from './address.js';
 import type { Connection } from './connection.js';
 import { Ownership } from './ownership.js';
 import type { Answer, Statement } from './pipeline.js';
-import { decisionsOf, keysOf, rowsOf, Statements, specsOf, summariesOf, writtenOf } from './statements.js';
+import { decisionsOf, keysOf, logbooksOf, rowsOf, Statements, specsOf, summariesOf, writtenOf } from './statements.js';
 
 const DISK_FULL = '53100';
 /** Another's epoch, and a server made read-only. A new session finds out whether the store is still ours. */
@@ -64,6 +64,10 @@ export class PostgresStore implements Store {
 
   async decisions(): Promise<StoredDecision[]> {
     return decisionsOf(await this.ask(this.sql.decisions()));
+  }
+
+  async logbooks(): Promise<Map<string, StoredLogbook>> {
+    return logbooksOf(await this.ask(this.sql.logbooks()));
   }
 
   async storage(): Promise<Storage> {

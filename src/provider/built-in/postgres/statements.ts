@@ -1,7 +1,7 @@
 import type { Spec } from '../../../core/destination-spec.js';
 import type { StoredDecision } from '../../provider.js';
 import { appendRow, type Cells, INDEXED_COLUMNS, toRows, toSummaries, WRITTEN_COLUMNS } from '../columns.js';
-import type { Batch, PutOnce, Row, RowSummary, Rows, Written } from '../store.js';
+import type { Batch, PutOnce, Row, RowSummary, Rows, StoredLogbook, Written } from '../store.js';
 import type { Answer, Statement } from './pipeline.js';
 import { type ArrayType, binaryArray, originalText } from './values.js';
 
@@ -25,6 +25,7 @@ function textsFor(schema: string) {
     size: `SELECT sum(pg_total_relation_size(oid)) FROM pg_class WHERE relkind = 'r'
       AND relnamespace = (SELECT relnamespace FROM pg_class WHERE oid = '${schema}.store'::regclass)`,
     decisions: `SELECT id, resources FROM ${schema}.decisions`,
+    logbooks: `SELECT client, book FROM ${schema}.logbooks`,
     // The server's own JSON functions refuse some of the text that headers can hold.
     scan: `SELECT ${INDEXED_COLUMNS}, ${isClaimed}, octet_length(body),
       CASE WHEN due IS NOT NULL AND headers LIKE '%"held":%' THEN headers END
@@ -53,6 +54,9 @@ function textsFor(schema: string) {
     remove: `DELETE FROM ${schema}.messages WHERE ${among}`,
     decide: `INSERT INTO ${schema}.decisions SELECT unnest($1::text[]), unnest($2::text[]) ON CONFLICT DO NOTHING`,
     forget: `DELETE FROM ${schema}.decisions WHERE id = ANY ($1::text[])`,
+    saveLogbooks: `INSERT INTO ${schema}.logbooks SELECT unnest($1::text[]), unnest($2::text[])
+      ON CONFLICT (client) DO UPDATE SET book = excluded.book`,
+    dropLogbooks: `DELETE FROM ${schema}.logbooks WHERE client = ANY ($1::text[])`,
   };
 }
 
@@ -83,6 +87,10 @@ export class Statements {
     return { text: this.texts.decisions };
   }
 
+  logbooks(): Statement {
+    return { text: this.texts.logbooks };
+  }
+
   scan(after: number, limit: number): Statement {
     return { text: this.texts.scan, values: [`${after}`, `${limit}`] };
   }
@@ -104,6 +112,8 @@ export class Statements {
     const keys = once.map(({ key }) => key);
     const claimedOf = (all: readonly Row[]): number[] => all.filter((row) => row.claimed).map((row) => row.seq);
     const unclaim = [...batch.unclaim, ...rows.filter((row) => !row.claimed).map((row) => row.seq)];
+    const clients = [...batch.logbooks.keys()];
+    const saved = clients.filter((client) => batch.logbooks.get(client));
     return {
       before: [
         { text: texts.count, values: [`${number}`, epoch] },
@@ -140,6 +150,15 @@ export class Statements {
           decide.map(({ resources }) => JSON.stringify(resources)),
         ),
         ...withTexts(texts.forget, batch.forget),
+        ...withTexts(
+          texts.saveLogbooks,
+          saved,
+          saved.map((client) => JSON.stringify(batch.logbooks.get(client))),
+        ),
+        ...withTexts(
+          texts.dropLogbooks,
+          clients.filter((client) => !batch.logbooks.get(client)),
+        ),
       ],
     };
   }
@@ -164,6 +183,10 @@ export function specsOf(answer: Answer): Spec[] {
 
 export function decisionsOf(answer: Answer): StoredDecision[] {
   return answer.map(([id, names]) => ({ id: originalText(id as string), resources: JSON.parse(names as string) }));
+}
+
+export function logbooksOf(answer: Answer): Map<string, StoredLogbook> {
+  return new Map(answer.map(([client, book]) => [originalText(client as string), JSON.parse(book as string)]));
 }
 
 export function rowsOf(answer: Answer): Rows {

@@ -30,6 +30,7 @@ function tablesIn(schema: string): string[] {
     `CREATE TABLE ${schema}.sent_ids (key text COLLATE "C" PRIMARY KEY, until float8 NOT NULL, write bigint NOT NULL) ${VACUUM}`,
     `CREATE INDEX ON ${schema}.sent_ids (until)`,
     `CREATE TABLE ${schema}.decisions (id text PRIMARY KEY, resources text NOT NULL) ${VACUUM}`,
+    `CREATE TABLE ${schema}.logbooks (client text PRIMARY KEY, book text NOT NULL) ${VACUUM}`,
   ];
 }
 

@@ -50,6 +50,10 @@ export class Database {
     return this.db.prepare('SELECT id, resources FROM decisions').raw().all() as [string, string][];
   }
 
+  logbooks(): [string, string][] {
+    return this.db.prepare('SELECT client, book FROM logbooks').raw().all() as [string, string][];
+  }
+
   async backup(file: string): Promise<void> {
     await this.db.backup(file);
   }
@@ -74,6 +78,10 @@ export class Database {
     });
     for (const decision of batch.decide) sql.decide.run(decision);
     for (const id of batch.forget) sql.forgetDecision.run(id);
+    for (const [client, book] of batch.logbooks) {
+      if (book) sql.saveLogbook.run(client, book);
+      else sql.dropLogbook.run(client);
+    }
     return { duplicates, claimed };
   }
 
@@ -115,6 +123,8 @@ function prepare(db: Sqlite.Database) {
     dropDestination: db.prepare('DELETE FROM destinations WHERE name = ?'),
     decide: db.prepare('INSERT OR REPLACE INTO decisions (id, resources) VALUES (?, ?)'),
     forgetDecision: db.prepare('DELETE FROM decisions WHERE id = ?'),
+    saveLogbook: db.prepare('INSERT OR REPLACE INTO logbooks (client, book) VALUES (?, ?)'),
+    dropLogbook: db.prepare('DELETE FROM logbooks WHERE client = ?'),
     remember: db.prepare(
       'INSERT INTO sent_ids (key, until) VALUES (?, ?) ON CONFLICT DO UPDATE SET until = excluded.until WHERE until <= ?',
     ),

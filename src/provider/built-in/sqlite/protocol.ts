@@ -19,6 +19,8 @@ export interface WireBatch {
   /** Each as its id and the JSON of its resources. */
   readonly decide: [string, string][];
   readonly forget: readonly string[];
+  /** Each as its client and its JSON, which one to delete does not have. */
+  readonly logbooks: [string, string | undefined][];
 }
 
 export interface WireWritten {
@@ -40,6 +42,7 @@ export interface Calls {
   remembered(keys: readonly string[], now: number): string[];
   write(batch: WireBatch): WireWritten;
   decisions(): [string, string][];
+  logbooks(): [string, string][];
   /** It goes on between calls. */
   beginBackup(file: string): void;
   /** Throws if it has failed. */

@@ -35,6 +35,7 @@ const TABLES = `
   CREATE TABLE sent_ids (key TEXT PRIMARY KEY, until INTEGER NOT NULL) WITHOUT ROWID;
   CREATE INDEX sent_ids_by_time ON sent_ids (until);
   CREATE TABLE decisions (id TEXT PRIMARY KEY, resources TEXT NOT NULL) WITHOUT ROWID;
+  CREATE TABLE logbooks (client TEXT PRIMARY KEY, book TEXT NOT NULL) WITHOUT ROWID;
   PRAGMA application_id = ${APPLICATION_ID};
   PRAGMA user_version = ${FORMAT_VERSION};
 `;

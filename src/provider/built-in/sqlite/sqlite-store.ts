@@ -12,7 +12,7 @@ import { Fifo } from '../../../core/fifo.js';
 import type { Storage, StoredDecision } from '../../provider.js';
 import { STORE_FILE } from '../../store-file.js';
 import { appendRow, type Cells, toRows, toSummaries } from '../columns.js';
-import type { Batch, Row, RowSummary, Rows, Store, Written } from '../store.js';
+import type { Batch, Row, RowSummary, Rows, Store, StoredLogbook, Written } from '../store.js';
 import type { Answer, Calls, Refusal } from './protocol.js';
 
 const BACKUP_POLL = 10;
@@ -99,12 +99,17 @@ export class SqliteStore implements Store {
       remove,
       decide: batch.decide.map(({ id, resources }) => [id, JSON.stringify(resources)]),
       forget: batch.forget,
+      logbooks: [...batch.logbooks].map(([client, book]) => [client, JSON.stringify(book)]),
     });
     return { duplicates: written.duplicates, claimed: toRows(written.claimed) };
   }
 
   async decisions(): Promise<StoredDecision[]> {
     return (await this.call('decisions')).map(([id, resources]) => ({ id, resources: JSON.parse(resources) }));
+  }
+
+  async logbooks(): Promise<Map<string, StoredLogbook>> {
+    return new Map((await this.call('logbooks')).map(([client, book]) => [client, JSON.parse(book)]));
   }
 
   async storage(): Promise<Storage> {
@@ -157,7 +162,7 @@ export class SqliteStore implements Store {
     if (/^SQLITE_(BUSY|LOCKED)/.test(code)) {
       return new BeanpostError(
         'STORE_LOCKED',
-        `${store} is in use by another app. Stop that one, or give this one its own directory with provider: 'file:<directory>'.`,
+        `${store} is in use by another app. To share it, run "beanpost serve" or give that app http: { port: 7070, broker: true }, and give this one provider: 'ws://127.0.0.1:7070'. Else stop that app, or name another directory.`,
       );
     }
     if (code === 'SQLITE_FULL' || code === 'ENOSPC') {

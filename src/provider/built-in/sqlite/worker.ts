@@ -26,6 +26,7 @@ const calls: Calls = {
     return database.write(batch);
   },
   decisions: () => database.decisions(),
+  logbooks: () => database.logbooks(),
   beginBackup(file) {
     database.backup(file).then(
       () => backups.set(file, {}),
