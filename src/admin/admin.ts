@@ -16,6 +16,7 @@ import type { Messaging } from '../session/messaging.js';
 import * as schemas from './admin-options.js';
 import { jsonSchemaOf } from './asyncapi.js';
 import { type BrowsedMessage, browsed } from './browsed.js';
+import type { ConnectionStatus, Connections } from './connections.js';
 import { type FailureReport, groupFailures } from './failures.js';
 import { acceptBody, labelFor } from './given-body.js';
 import { type ImportSource, importLines } from './import.js';
@@ -52,6 +53,8 @@ export interface AdminParts {
   readonly messaging: Messaging;
   readonly container: BeanContainer;
   readonly overview: Overview;
+  /** Present if the app serves its broker. */
+  readonly connections: Connections | undefined;
   locate(name: string, provider: ProviderChoice | undefined): Promise<AdminTarget>;
   bridges(): BridgeStatus[];
 }
@@ -263,6 +266,21 @@ export class Admin {
 
   async bridges(): Promise<BridgeStatus[]> {
     return this.parts().bridges();
+  }
+
+  /** The processes that are connected to the broker that this app serves. */
+  async connections(): Promise<ConnectionStatus[]> {
+    return this.parts().connections?.list() ?? [];
+  }
+
+  /** Puts its messages back, uncharged. A client that is alive connects again; to keep it out, change its token. */
+  async closeConnection(clientId: string): Promise<void> {
+    if (await this.parts().connections?.close(clientId)) return;
+    const known = (await this.connections()).map((each) => each.clientId);
+    throw new BeanpostError(
+      'UNKNOWN_CONNECTION',
+      `There is no connection "${clientId}" (${suggest(String(clientId), known)}).`,
+    );
   }
 
   async requests(): Promise<RequestStats> {

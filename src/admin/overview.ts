@@ -1,6 +1,7 @@
 import { setTimeout } from 'node:timers/promises';
 import type { Clock } from '../core/clock.js';
 import { errorPolicy, expirationPolicy, isTemporaryName, withoutParkingSuffix } from '../core/destination-spec.js';
+import { hasCode } from '../core/errors.js';
 import type { Pause } from '../provider/pauses.js';
 import type { Health, Provider, Stats, Storage } from '../provider/provider.js';
 import type { Link, Place } from '../session/link.js';
@@ -118,7 +119,7 @@ export class Overview {
       const now = this.clock.elapsed();
       if (isTemporaryName(name) || name.startsWith('beanpost.notes.')) return [];
       if (!listed.has(name) && (this.absentUntil.get(keyOf(place)) ?? 0) > now) return [];
-      const stats = await provider.admin.stats(name);
+      const stats = await provider.admin.stats(name).catch(unlessForbidden);
       if (!stats && !listed.has(name)) this.absentUntil.set(keyOf(place), now + ABSENCE_LIFE);
       if (!stats) return [];
       const isParking = parking.has(name) || name !== withoutParkingSuffix(name);
@@ -126,6 +127,10 @@ export class Overview {
     };
     return (await Promise.all([...new Set([...listed, ...parking, ...expired])].map(summarize))).flat();
   }
+}
+
+function unlessForbidden(error: unknown): undefined {
+  if (!hasCode(error, 'ACCESS_REFUSED')) throw error;
 }
 
 function keyOf({ provider, name }: Place): string {

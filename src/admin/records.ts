@@ -3,22 +3,12 @@ import { z } from 'zod';
 import { BYTES_TYPE, JSON_TYPE, kindOf, TEXT_TYPE } from '../core/body/codec.js';
 import { expand } from '../core/body/compression.js';
 import { isPlainObject } from '../core/body/json.js';
-import { priorityOption } from '../core/destination.js';
-import { describeError } from '../core/failure.js';
+import { headerShape, timeSchema } from '../core/header-schemas.js';
 import { timedId } from '../core/ids.js';
 import { inertJson } from '../core/inert-text.js';
 import { LIMITS } from '../core/limits.js';
 import { createEnvelope, DEFAULT_PRIORITY, type EncodedBody, payloadBytes } from '../core/message.js';
-import {
-  flag,
-  headerText,
-  invalidOption,
-  oneOf,
-  optionsOf,
-  parseOptions,
-  valueThat,
-  wholeNumber,
-} from '../core/options.js';
+import { headerText, invalidOption, optionsOf, parseOptions } from '../core/options.js';
 import { copyProperties } from '../core/properties.js';
 import type { Delivery, Outgoing } from '../provider/provider.js';
 import { type SendDefinition, unitOf } from '../session/compose.js';
@@ -26,40 +16,12 @@ import { acceptBody, base64Option, labelFor } from './given-body.js';
 
 /* One message as one line of JSON. Part of the public format, described in docs/cli.md. */
 
-const time = wholeNumber(0);
-const texts = z.array(headerText, { error: 'must be a list' }).max(LIMITS.bridgeHops).readonly();
-const error = z.unknown().transform(describeError);
-
 const recordSchema = optionsOf({
   id: headerText.optional(),
-  timestamp: time.optional(),
-  type: headerText.optional(),
-  correlationId: headerText.optional(),
-  replyTo: headerText.optional(),
-  priority: priorityOption.optional(),
-  persistent: flag.optional(),
-  expiration: time.optional(),
-  due: time.optional(),
-  unitOfOrder: headerText.optional(),
-  unitOfWork: optionsOf({
-    name: headerText,
-    sequence: wholeNumber(1, LIMITS.workParts),
-    last: flag.optional(),
-  }).optional(),
-  properties: valueThat<object>(isPlainObject, 'an object').optional(),
-  replayCount: wholeNumber(0).optional(),
-  via: texts.optional(),
-  replyPath: texts.optional(),
-  failure: optionsOf({
-    reason: oneOf('error', 'business', 'invalid', 'crash', 'expired'),
-    origin: headerText,
-    attempts: wholeNumber(0),
-    timestamp: time,
-    error,
-    firstError: error.optional(),
-  }).optional(),
+  timestamp: timeSchema.optional(),
+  due: timeSchema.optional(),
+  ...headerShape,
   contentType: headerText.nullable().optional(),
-  compression: oneOf('gzip', 'deflate', 'br').optional(),
   body: z.unknown().optional(),
   text: z.string({ error: 'must be text' }).optional(),
   base64: base64Option.optional(),

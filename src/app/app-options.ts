@@ -18,8 +18,8 @@ import { type Resource, resourceList } from '../transaction/resource.js';
 
 export interface AppOptions {
   /**
-   * `'file:<directory>'`, `'memory:'`, `'postgres://…'`, `'amqp://…'`, a list of AMQP URLs, or a `Provider` made by `builtIn()` or `rabbitmq()`.
-   * Default: `BEANPOST_URL`, else `'file:.beanpost'`.
+   * `'file:<directory>'`, `'memory:'`, `'postgres://…'`, `'ws://…'`, `'amqp://…'`, a list of either of the last two, or a
+   * `Provider` made by `builtIn()`, `remote()` or `rabbitmq()`. Default: `BEANPOST_URL`, else `'file:.beanpost'`.
    */
   readonly provider?: Provider | string | readonly string[] | undefined;
   /** Default: none, for an app that only sends. */

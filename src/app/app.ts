@@ -138,7 +138,12 @@ export class App extends Producer {
     try {
       const options = parseOptions('createApp()', appOptions, this.options);
       this.ownFaults = Faults.withVariable(this.ownFaults);
-      const served = { admin: this.admin, health: () => this.health(), asyncapi: () => this.asyncapi() };
+      const served = {
+        admin: this.admin,
+        messaging: () => this.messaging,
+        health: () => this.health(),
+        asyncapi: () => this.asyncapi(),
+      };
       this.runtime = new Runtime(options, this.services, served, { ...this.rig, faults: this.ownFaults });
       this.adopt(this.runtime.messaging);
       if (options.stopOnSignals) this.stopListening = stopOnSignals(() => this.stop());

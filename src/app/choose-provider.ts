@@ -5,6 +5,7 @@ import type { Provider } from '../provider/provider.js';
 import { rabbitmq } from '../provider/rabbitmq/rabbitmq-provider.js';
 import { storeAt } from './built-in.js';
 import { defaultUrl, splitUrl } from './provider-url.js';
+import { remote } from './remote.js';
 
 /** Makes the providers that one app names, each once. */
 export class ProviderChooser {
@@ -24,12 +25,13 @@ export class ProviderChooser {
     const store = storeAt(url);
     if (store) return this.once(store.key, () => new Broker(store.create()));
     if (/^amqps?:/i.test(url)) return this.once(url, () => rabbitmq({ urls: url }));
+    if (/^wss?:/i.test(url)) return this.once(url, () => remote({ urls: url }));
     const [given, rest] = splitUrl(url);
     // The rest of a URL can hold a password, and so can what only looks like a scheme.
     const subject = rest.startsWith('//') ? `"${given}://" is not supported` : 'is not understood';
     throw new BeanpostError(
       'UNSUPPORTED',
-      `${owner} ${subject}. Use 'file:<directory>', 'memory:', 'postgres://…', 'amqp://…' or 'amqps://…'.`,
+      `${owner} ${subject}. Use 'file:<directory>', 'memory:', 'postgres://…', 'ws://…', 'wss://…', 'amqp://…' or 'amqps://…'.`,
     );
   }
 

@@ -1,6 +1,7 @@
 import type { Container } from 'inversify';
 import { pino } from 'pino';
 import type { AdminParts } from '../admin/admin.js';
+import type { Connections } from '../admin/connections.js';
 import { MessageLog } from '../admin/message-log.js';
 import { Overview } from '../admin/overview.js';
 import type { AdminTarget } from '../admin/target.js';
@@ -89,6 +90,10 @@ export class Runtime implements AdminParts {
     this.http = options.http && new HttpService(options.http, homeOf(options.provider), { ...served, log });
   }
 
+  get connections(): Connections | undefined {
+    return this.http?.endpoint;
+  }
+
   locate(name: string, provider: ProviderChoice | undefined): Promise<AdminTarget> {
     return this.catalogs.locate(name, provider);
   }
@@ -130,6 +135,8 @@ export class Runtime implements AdminParts {
     this.assertNotStopping();
     await Promise.all(this.runningBridges.map((each) => each.start()));
     this.assertNotStopping();
+    if (this.http) await this.http.serve(links.main.provider, this.environment, () => this.state !== 'stopping');
+    this.assertNotStopping();
     this.canSend = true;
     await this.container.start(dispatchers);
     this.assertNotStopping();
@@ -158,7 +165,7 @@ export class Runtime implements AdminParts {
     return { unfinished: await this.container.stop([this.container.get(type)], this.deadlineAfter(timeout)) };
   }
 
-  /** Each part closes only after everything that uses it: handlers, beans, sessions, services, producers, resources, bridges, providers. */
+  /** Each part closes only after everything that uses it: handlers, beans, sessions, services, producers, resources, bridges, clients, providers. */
   async stop(timeout: number | undefined): Promise<StopReport> {
     const { container, messaging } = this;
     const deadline = this.deadlineAfter(timeout);
@@ -173,6 +180,8 @@ export class Runtime implements AdminParts {
     await this.cleanUp('resources', messaging.coordinator.close(), this.deadlineAfter(CLEANUP_LIMIT));
     const bridges = this.runningBridges.map((each) => each.stop(sendDeadline));
     await this.cleanUp('bridges', Promise.all(bridges), sendDeadline + CLEANUP_LIMIT);
+    const endpoint = this.http?.endpoint;
+    if (endpoint) await this.cleanUp('clients', endpoint.shutDown(), this.deadlineAfter(CLEANUP_LIMIT));
     await this.cleanUp(
       'providers',
       Promise.all(this.links.all.map((link) => link.close())),

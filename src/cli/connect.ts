@@ -2,6 +2,7 @@ import { existsSync } from 'node:fs';
 import type { AppOptions } from '../app/app-options.js';
 import { homeOf } from '../app/provider-url.js';
 import { BeanpostError } from '../core/errors.js';
+import { isLoopback } from '../core/token.js';
 import { findContact } from '../server/contact.js';
 import { readToken, tokenFileIn, tokenInEnvironment } from '../server/token.js';
 import { badUsage } from './faults.js';
@@ -26,7 +27,7 @@ export async function connect(reach: Reach): Promise<Transport> {
   if (reach.url !== undefined) {
     const url = parseUrl(reach.url);
     // This machine's token is not for another's to see.
-    const isLocal = /^(localhost|127\.[\d.]+|\[::1\])$/.test(url.hostname);
+    const isLocal = isLoopback(url.hostname);
     const usualFile = options.http?.tokenFile ?? (isLocal ? tokenFileIn(home.directory) : undefined);
     return overHttp(url.href, await tokenFor(reach, options, usualFile));
   }

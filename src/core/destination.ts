@@ -168,6 +168,8 @@ export const parkingOption: z.ZodType<ParkingPolicy> = valueThat<DestinationDefi
 
 const zodSchema = valueThat<z.ZodType>((value) => value instanceof z.core.$ZodType, 'a zod 4 schema');
 
+const MOST_SORT_KEYS = 32;
+
 const sortKey = optionsOf({
   header: oneOf(...SORT_HEADERS).optional(),
   property: headerText.optional(),
@@ -203,6 +205,23 @@ const gathering = z.preprocess(
   optionsOf({ timeout: positiveDuration.default(DEFAULT_GATHERING_TIME) }),
 );
 
+/** For a spec that comes from another process. */
+export const destinationSpecSchema: z.ZodType<DestinationSpec> = optionsOf({
+  kind: oneOf('queue', 'topic'),
+  name: headerText,
+  ordered: z.literal(true).optional(),
+  sort: z.array(sortKey).max(MOST_SORT_KEYS).optional(),
+  sticky: z.literal(true).optional(),
+  gathersFor: positiveDuration.optional(),
+  quota: quotaOption.optional(),
+  threshold: thresholdOption.optional(),
+  defaults: sendSettings.optional(),
+  overrides: sendSettings.optional(),
+  expiresTo: z.union([oneOf('log', 'discard'), z.lazy(() => destinationSpecSchema)]).optional(),
+  deduplicationWindow: positiveDuration.optional(),
+  rabbitmq: rabbitMqSettings.optional(),
+});
+
 const destinationOptions = optionsOf({
   schema: zodSchema.optional(),
   reply: zodSchema.optional(),
@@ -210,7 +229,10 @@ const destinationOptions = optionsOf({
     (value) => value === true || isFunction(value),
     'a function of the body, or true',
   ).optional(),
-  sort: z.array(sortKey, { error: 'must be a list of sort keys' }).optional(),
+  sort: z
+    .array(sortKey, { error: `must be a list of up to ${MOST_SORT_KEYS} sort keys` })
+    .max(MOST_SORT_KEYS)
+    .optional(),
   sticky: flag.optional(),
   unitOfWork: gathering.optional(),
   quota: quotaOption.optional(),

@@ -2,6 +2,7 @@ import { distance } from 'fastest-levenshtein';
 import { z } from 'zod';
 import { BeanpostError } from './errors.js';
 import { LIMITS } from './limits.js';
+import { isToken, TOKEN_RULE } from './token.js';
 
 /** Checks options that a user wrote. The error names their owner, each faulty option and the fix. */
 export function parseOptions<T>(owner: string, schema: z.ZodType<T>, options: unknown): T {
@@ -71,6 +72,7 @@ export function isHeaderText(value: unknown, limit: number = LIMITS.headerText):
 
 export const HEADER_TEXT: string = `valid text of 1 to ${LIMITS.headerText} bytes`;
 export const headerText: z.ZodType<string> = valueThat(isHeaderText, HEADER_TEXT);
+export const tokenOption: z.ZodType<string> = valueThat(isToken, TOKEN_RULE);
 export const flag: z.ZodBoolean = z.boolean({ error: 'must be true or false' });
 
 function describeIssue(issue: z.core.$ZodIssue, options: unknown): string {

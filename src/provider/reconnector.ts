@@ -1,6 +1,6 @@
 import { backoffDelay, RECOVERY_BACKOFF } from '../core/backoff.js';
-import type { Timer } from '../core/clock.js';
-import { BeanpostError } from '../core/errors.js';
+import { endsBy, type Timer } from '../core/clock.js';
+import { BeanpostError, hasCode } from '../core/errors.js';
 import { describeError } from '../core/failure.js';
 import type { Environment } from './provider.js';
 
@@ -25,11 +25,13 @@ export class Reconnector<Connection extends Droppable> {
   current: Connection | undefined;
   /** Why there is no connection. */
   fault = 'not connected';
-  private next = 0;
+  private turn = 0;
   private failures = 0;
   private closed = false;
   private attempt: AbortController | undefined;
   private pause: Timer | undefined;
+  private readonly waiters = new Set<() => void>();
+  private refusal: unknown;
 
   constructor(
     private readonly endpoints: readonly Endpoint<Connection>[],
@@ -40,10 +42,25 @@ export class Reconnector<Connection extends Droppable> {
   /** Tries each server once. After a first success it never gives up. */
   async start(): Promise<void> {
     if (await this.tryEach()) return;
+    if (hasCode(this.refusal, 'ACCESS_REFUSED'))
+      throw new BeanpostError('ACCESS_REFUSED', `Could not connect to ${this.fault}.`);
     throw new BeanpostError(
       'CONNECTION_FAILED',
       `Could not connect to ${this.fault}. Check that the broker is running, and the address and credentials.`,
     );
+  }
+
+  /** The next connection that is made, unless `deadline` on the elapsed clock or the closing comes first. */
+  async next(deadline: number): Promise<Connection | undefined> {
+    if (this.closed) return undefined;
+    let stopWaiting!: () => void;
+    const connected = new Promise<void>((resolve) => {
+      stopWaiting = resolve;
+    });
+    this.waiters.add(stopWaiting);
+    const isInTime = await endsBy(this.environment.clock, deadline, connected);
+    this.waiters.delete(stopWaiting);
+    return isInTime && !this.closed ? this.current : undefined;
   }
 
   async close(): Promise<void> {
@@ -51,12 +68,13 @@ export class Reconnector<Connection extends Droppable> {
     this.pause?.cancel();
     await this.current?.close();
     this.attempt?.abort();
+    for (const stopWaiting of this.waiters) stopWaiting();
   }
 
   private async tryEach(): Promise<boolean> {
     const faults: string[] = [];
     while (faults.length < this.endpoints.length && !this.closed) {
-      const endpoint = this.endpoints[this.next++ % this.endpoints.length] as Endpoint<Connection>;
+      const endpoint = this.endpoints[this.turn++ % this.endpoints.length] as Endpoint<Connection>;
       const attempt = new AbortController();
       this.attempt = attempt;
       try {
@@ -66,8 +84,9 @@ export class Reconnector<Connection extends Droppable> {
         return true;
       } catch (error) {
         attempt.abort();
+        this.refusal = error;
         const { message, code } = describeError(error);
-        faults.push(`${endpoint.name} (${message || code})`);
+        faults.push(`${endpoint.name} (${message.replace(/\.$/, '') || code})`);
       }
     }
     this.fault = faults.join(' or ');
@@ -88,6 +107,7 @@ export class Reconnector<Connection extends Droppable> {
     });
     notify?.({ type: 'connected', subject: name });
     this.onConnected(connection);
+    for (const stopWaiting of this.waiters) stopWaiting();
   }
 
   private reconnect(): void {

@@ -73,7 +73,7 @@ export function createApi(served: Served): Hono<Env> {
   look('/overview', async (admin, _, c): Promise<OverviewAnswer> => {
     const [providers, destinations] = await Promise.all([admin.providers(), admin.destinations()]);
     return {
-      user: c.get('user'),
+      user: { name: c.get('user').name, role: c.get('user').role },
       health: served.health(),
       providers,
       destinations,

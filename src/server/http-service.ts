@@ -1,14 +1,22 @@
 import { once } from 'node:events';
-import { createServer, type RequestListener, type Server } from 'node:http';
+import { createServer, type IncomingMessage, type RequestListener, type Server } from 'node:http';
+import { createServer as createTlsServer } from 'node:https';
 import type { AddressInfo } from 'node:net';
 import { resolve } from 'node:path';
+import type { Duplex } from 'node:stream';
 import { describeError } from '../core/failure.js';
 import { invalidOption } from '../core/options.js';
+import type { Environment, Provider } from '../provider/provider.js';
 import { Access } from './access.js';
 import { type Home, leaveContact, removeContact } from './contact.js';
 import type { HttpSettings } from './http-options.js';
+import type { Endpoint } from './remote/endpoint.js';
 import type { Served } from './served.js';
 import { ensureToken, tokenFileIn, tokenInEnvironment } from './token.js';
+import { RequestOrUpgrade, refuseUpgrade } from './upgrades.js';
+
+/** The sockets that may be open beside those of the broker's clients. */
+const MOST_CALLERS = 1024;
 
 export interface Handlers {
   fetch(request: Request): Promise<Response> | Response;
@@ -20,6 +28,9 @@ export class HttpService {
   /** Where it listens, if it has a port. */
   url: string | undefined;
   handlers: Promise<Handlers> | undefined;
+  /** Present once it serves the broker. */
+  endpoint: Endpoint | undefined;
+  private access: Access | undefined;
   private server: Server | undefined;
   private tokenFile: string | undefined;
   private opening: Promise<void> | undefined;
@@ -38,6 +49,22 @@ export class HttpService {
     this.handlers = this.load();
     this.opening = this.handlers.then(({ listener }) => this.listen(listener));
     return this.opening;
+  }
+
+  /** Once the provider is open, and has all of the app's own subscriptions. */
+  async serve(provider: Provider, environment: Environment, isWanted: () => boolean): Promise<void> {
+    const { broker } = this.#settings;
+    if (!broker) return;
+    const { Endpoint } = await import('./remote/endpoint.js');
+    if (isWanted()) this.endpoint = new Endpoint(provider, broker, this.access as Access, environment);
+  }
+
+  upgrade(request: IncomingMessage, transport: Duplex, head: Buffer): void {
+    const fault = this.#settings.broker
+      ? 'The server is starting.'
+      : 'This app does not serve its broker. Give it http: { broker: true }.';
+    if (this.endpoint) this.endpoint.upgrade(request, transport, head);
+    else refuseUpgrade(transport, 503, 'CONNECTION_FAILED', fault);
   }
 
   /** Only once the app has started, or a second one that finds the store locked would replace the first one's contact. */
@@ -63,7 +90,8 @@ export class HttpService {
 
   private async load(): Promise<Handlers> {
     const { createHandlers } = await import('./routes.js');
-    return createHandlers(this.served, new Access(await this.operatorToken(), this.#settings.users));
+    this.access = new Access(await this.operatorToken(), this.#settings);
+    return createHandlers(this.served, this.access);
   }
 
   private async operatorToken(): Promise<string> {
@@ -74,11 +102,15 @@ export class HttpService {
   }
 
   private async listen(listener: RequestListener): Promise<void> {
-    const { port, host } = this.#settings;
+    const { port, host, tls, broker } = this.#settings;
     if (port === undefined) return;
     // An import may take long to upload. Headers keep their own limit, and a body is read only for a known user.
-    const server = createServer({ requestTimeout: 60 * 60 * 1000, headersTimeout: 30_000 }, listener);
-    server.maxConnections = 1024;
+    const options = { requestTimeout: 60 * 60 * 1000, headersTimeout: 30_000, IncomingMessage: RequestOrUpgrade };
+    const server = (
+      tls ? createTlsServer({ ...tls, ...options }, listener) : createServer(options, listener)
+    ) as Server;
+    server.on('upgrade', (request, transport, head) => this.upgrade(request, transport, head));
+    server.maxConnections = MOST_CALLERS + (broker?.maxConnections ?? 0);
     this.server = server;
     try {
       await once(server.listen(port, host), 'listening');
@@ -93,6 +125,6 @@ export class HttpService {
     );
     const { address, port: bound } = server.address() as AddressInfo;
     const reachable = address === '0.0.0.0' || address === '::' ? '127.0.0.1' : address;
-    this.url = `http://${reachable.includes(':') ? `[${reachable}]` : reachable}:${bound}`;
+    this.url = `${tls ? 'https' : 'http'}://${reachable.includes(':') ? `[${reachable}]` : reachable}:${bound}`;
   }
 }

@@ -1,5 +1,7 @@
 import type { IncomingMessage, ServerResponse } from 'node:http';
+import type { Duplex } from 'node:stream';
 import type { HttpService } from './http-service.js';
+import { asksForBroker, refuseUpgrade } from './upgrades.js';
 
 /** The little that is used of a Fastify instance. */
 interface Fastify {
@@ -15,12 +17,8 @@ interface Fastify {
   ): void;
 }
 
-const UNAVAILABLE = JSON.stringify({
-  error: {
-    code: 'NOT_RUNNING',
-    message: 'The app is not running, or createApp() was not given http: {}.',
-  },
-});
+const NOT_RUNNING = 'The app is not running, or createApp() was not given http: {}.';
+const UNAVAILABLE = JSON.stringify({ error: { code: 'NOT_RUNNING', message: NOT_RUNNING } });
 const AS_JSON = { 'content-type': 'application/json' };
 
 /** The API, health, metrics and console, for a server of your own to mount under any path. */
@@ -49,6 +47,14 @@ export class Http {
     }
     if (handlers) handlers.listener(request, response);
     else response.writeHead(503, AS_JSON).end(UNAVAILABLE);
+  };
+
+  /** For the broker's clients: `server.on('upgrade', app.http.upgrade)`. It leaves alone a path that does not end in `/broker`. */
+  readonly upgrade = (request: IncomingMessage, transport: Duplex, head: Buffer): void => {
+    if (!asksForBroker(request)) return;
+    const service = this.service();
+    if (service) service.upgrade(request, transport, head);
+    else refuseUpgrade(transport, 503, 'NOT_RUNNING', NOT_RUNNING);
   };
 
   /** For Fastify: `server.register(app.http.fastify, { prefix: '/ops' })`. */

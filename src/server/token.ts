@@ -4,12 +4,7 @@ import { link, mkdir, readFile, rm, writeFile } from 'node:fs/promises';
 import { dirname, join } from 'node:path';
 import { BeanpostError } from '../core/errors.js';
 import { describeError } from '../core/failure.js';
-
-export const TOKEN_RULE = '16 to 1,024 letters, digits or ASCII marks, with no spaces';
-
-export function isToken(value: unknown): value is string {
-  return typeof value === 'string' && /^[!-~]{16,1024}$/.test(value);
-}
+import { isToken, TOKEN_RULE } from '../core/token.js';
 
 export function tokenFileIn(home: string): string {
   return join(home, 'token');

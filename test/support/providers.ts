@@ -7,6 +7,7 @@ import { rabbitmq } from '../../src/provider/rabbitmq/rabbitmq-provider.js';
 import { tempFolder } from './folders.js';
 import { recordLogs } from './logs.js';
 import { brokers, freshVhost } from './rabbitmq.js';
+import { startServer } from './remote.js';
 
 export interface ProviderUnderTest {
   readonly name: string;
@@ -32,6 +33,14 @@ export const fileProvider: ProviderUnderTest = {
 
 export const builtInProviders = [memoryProvider, fileProvider];
 
+export const remoteProvider: ProviderUnderTest = {
+  name: 'remote',
+  async setUp() {
+    const { provider } = await startServer({}, { provider: `file:${tempFolder()}` });
+    return () => provider();
+  },
+};
+
 export const rabbitMqProviders = brokers.map(
   (broker): ProviderUnderTest => ({
     name: broker.name,
@@ -43,7 +52,7 @@ export const rabbitMqProviders = brokers.map(
 );
 
 /** What every provider must do is tested with `describe.each(providers)`. */
-export const providers = [...builtInProviders, ...rabbitMqProviders];
+export const providers = [...builtInProviders, remoteProvider, ...rabbitMqProviders];
 
 export function testEnvironment() {
   return { clock: systemClock, log: recordLogs().logger };

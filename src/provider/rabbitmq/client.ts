@@ -28,7 +28,6 @@ export class Client implements AdminParts {
   readonly clock: Clock;
   readonly pauseBoard: PauseBoard;
   private readonly publisher: Publisher;
-  private readonly awaitingSite = new Set<() => void>();
   private renewal: Timer | undefined;
 
   constructor(
@@ -55,15 +54,7 @@ export class Client implements AdminParts {
 
   /** Waits out a short reconnection. */
   readonly connectedSite = async (): Promise<Site> => {
-    if (!this.site()) {
-      let stopWaiting!: () => void;
-      const connected = new Promise<void>((resolve) => {
-        stopWaiting = resolve;
-      });
-      this.awaitingSite.add(stopWaiting);
-      await endsBy(this.clock, this.clock.elapsed() + CALL_LIMIT, connected);
-      this.awaitingSite.delete(stopWaiting);
-    }
+    if (!this.site()) await this.reconnector.next(this.clock.elapsed() + CALL_LIMIT);
     const site = this.site();
     if (site) return site;
     throw new BeanpostError('CONNECTION_FAILED', `There is ${this.connectionProblem()}.`);
@@ -145,7 +136,6 @@ export class Client implements AdminParts {
     this.publisher.close();
     await Promise.all([...this.routes.declared.values()].map((spec) => this.endUnlessDurable(spec)));
     await this.reconnector.close();
-    for (const stopWaiting of this.awaitingSite) stopWaiting();
   }
 
   /** Subscriptions are back in place before anything is published, since the broker may be a new one. */
@@ -173,7 +163,6 @@ export class Client implements AdminParts {
     for (const { feeds, spec } of this.consumers)
       for (const feed of feeds) feed.resume(!this.routes.isInPlace(spec.name));
     this.publisher.resume();
-    for (const stopWaiting of this.awaitingSite) stopWaiting();
   }
 
   /** A session's temporary destination may have no consumer for long, and would expire unless it is declared again. */

@@ -1,9 +1,9 @@
 import { unescape as decodePercent } from 'node:querystring';
 import type { ConnectionOptions } from 'node:tls';
 import { z } from 'zod';
-import { isPlainObject } from '../../core/body/json.js';
 import { type Duration, positiveDuration } from '../../core/duration.js';
-import { invalidOption, optionsOf, parseOptions, valueThat, wholeNumber } from '../../core/options.js';
+import { invalidOption, optionsOf, parseOptions, wholeNumber } from '../../core/options.js';
+import { splitUrls, tlsOption, urlsOption } from '../server-list.js';
 
 export interface RabbitMqOptions {
   /** `amqp://user:password@host:port/vhost` or `amqps://…`. Several nodes of one cluster go in a list, or between commas. */
@@ -39,13 +39,10 @@ export interface Address {
 const text = z.string({ error: 'must be text' });
 
 const rabbitMqOptions = optionsOf({
-  urls: valueThat<string | string[]>(
-    (value) => [value].flat().length > 0 && [value].flat().every((url) => typeof url === 'string'),
-    'a URL or a list of URLs',
-  ),
+  urls: urlsOption,
   username: text.optional(),
   password: text.optional(),
-  tls: valueThat<ConnectionOptions>(isPlainObject, 'an object of TLS options').optional(),
+  tls: tlsOption.optional(),
   heartbeat: positiveDuration.default(10_000),
   connectTimeout: positiveDuration.default(10_000),
   consumerTimeout: positiveDuration.default(30 * 60_000),
@@ -58,10 +55,7 @@ export type Settings = Omit<z.output<typeof rabbitMqOptions>, 'urls' | 'username
 
 export function parseSettings(given: RabbitMqOptions): Settings {
   const { urls, username, password, ...settings } = parseOptions('RabbitMQ', rabbitMqOptions, given);
-  const addresses = [urls]
-    .flat()
-    .flatMap((list) => list.split(/[\s,]+(?=amqps?:\/\/)/i))
-    .filter((url, _, all) => url.trim() !== '' || all.length === 1)
+  const addresses = splitUrls(urls)
     .map(parseAddress)
     .map((address) => ({ ...address, username: username ?? address.username, password: password ?? address.password }));
   if (settings.tls && addresses.some(({ protocol }) => protocol === 'amqp')) {
