@@ -31,8 +31,6 @@ export const fileProvider: ProviderUnderTest = {
   },
 };
 
-export const builtInProviders = [memoryProvider, fileProvider];
-
 export const remoteProvider: ProviderUnderTest = {
   name: 'remote',
   async setUp() {
@@ -40,6 +38,8 @@ export const remoteProvider: ProviderUnderTest = {
     return () => provider();
   },
 };
+
+export const builtInProviders = [memoryProvider, fileProvider, remoteProvider];
 
 export const rabbitMqProviders = brokers.map(
   (broker): ProviderUnderTest => ({
@@ -52,7 +52,7 @@ export const rabbitMqProviders = brokers.map(
 );
 
 /** What every provider must do is tested with `describe.each(providers)`. */
-export const providers = [...builtInProviders, remoteProvider, ...rabbitMqProviders];
+export const providers = [...builtInProviders, ...rabbitMqProviders];
 
 export function testEnvironment() {
   return { clock: systemClock, log: recordLogs().logger };
