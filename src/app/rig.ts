@@ -1,6 +1,7 @@
 import type { Clock } from '../core/clock.js';
 import type { Faults } from '../core/faults.js';
 import type { Observer } from '../provider/provider.js';
+import type { ProviderChooser } from './choose-provider.js';
 
 /** What the testing kit puts into an app. */
 export interface Rig {
@@ -10,6 +11,8 @@ export interface Rig {
   readonly observer?: Observer | undefined;
   /** Default: none, unless `app.faults` is read before the start. */
   readonly faults?: Faults | undefined;
+  /** Default: the providers that the app names. */
+  readonly providers?: Pick<ProviderChooser, 'main' | 'choose'> | undefined;
 }
 
 export function bothObservers(first: Observer | undefined, second: Observer | undefined): Observer | undefined {

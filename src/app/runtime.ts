@@ -61,8 +61,7 @@ export class Runtime implements AdminParts {
     rig: Rig,
   ) {
     const log = options.logger || pino({ name: 'beanpost', enabled: options.logger !== false });
-    const providers = new ProviderChooser();
-    const { clock = systemClock } = rig;
+    const { clock = systemClock, providers = new ProviderChooser() } = rig;
     const tracer = options.tracing ? findTracer(log) : undefined;
     this.messageLog = options.messageLog && new MessageLog(options.messageLog, { clock, log });
     const observer = bothObservers(this.messageLog, rig.observer);

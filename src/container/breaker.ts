@@ -1,5 +1,4 @@
 import type { Logger } from 'pino';
-import { backoffDelay } from '../core/backoff.js';
 import type { Clock, Timer } from '../core/clock.js';
 import { describeError, type ErrorDetails } from '../core/failure.js';
 import { hasWaitingCaller } from '../provider/outgoing.js';
@@ -64,7 +63,7 @@ export class Breaker {
   passOver(delivery: Delivery): Promise<void> | undefined {
     const probes = this.probes as Probes;
     // It must stay away until the search has got past all the others.
-    const delay = backoffDelay(this.settings, probes.round) + probes.failed.size;
+    const delay = this.settler.backoff(this.settings, probes.round) + probes.failed.size;
     this.lastDelivery = this.clock.elapsed();
     if (!this.mayPutOff(delivery) || delay > (delivery.longestRetry ?? delay) || probes.admits(delivery.envelope.id))
       return undefined;
@@ -93,7 +92,7 @@ export class Breaker {
     this.lastDelivery = this.clock.elapsed();
     probes.noteFailure(id);
     this.awaitNextRound(probes);
-    if (this.mayPutOff(delivery)) return backoffDelay(breaker, probes.round);
+    if (this.mayPutOff(delivery)) return this.settler.backoff(breaker, probes.round);
     probes.endRound();
     return undefined;
   }
@@ -161,7 +160,7 @@ export class Breaker {
 
   private awaitNextRound(probes: Probes): void {
     this.wait?.cancel();
-    this.wait = this.clock.after(backoffDelay(this.settings, probes.round), () => {
+    this.wait = this.clock.after(this.settler.backoff(this.settings, probes.round), () => {
       if (this.listener.isBusy()) this.awaitNextRound(probes);
       else if (this.isDeserted) this.reset();
       else {

@@ -160,6 +160,7 @@ export class Committer {
         ? this.settler.fail(delivery, reason, error)
         : this.settler.postpone(delivery, error, delay);
     }
+    this.settler.noteMishap(deliveries[0] as Delivery, error);
     this.log.debug({ size: deliveries.length, error: describeError(error) }, 'a batch failed; running it in halves');
     this.split(job);
   }

@@ -68,6 +68,14 @@ export class Feeder {
     return [...this.ready.splice(0).reverse(), this.finishBatch() ?? []].flat();
   }
 
+  /** Makes a batch that is waiting to fill due now. Returns whether there was one. */
+  endWait(): boolean {
+    if (!this.timer || this.isDue) return false;
+    this.isDue = true;
+    this.wake();
+    return true;
+  }
+
   close(): void {
     this.limiter?.close();
   }
@@ -90,10 +98,7 @@ export class Feeder {
 
   private awaitMore(): undefined {
     if (this.collected.length === 0) return;
-    this.timer ??= this.clock.after(this.wait, () => {
-      this.isDue = true;
-      this.wake();
-    });
+    this.timer ??= this.clock.after(this.wait, () => this.endWait());
   }
 
   private finishBatch(): Job | undefined {

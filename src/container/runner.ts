@@ -83,9 +83,14 @@ export class Runner {
     return this.stuck.size;
   }
 
+  /** Those that have been neither ended nor cut short. */
+  get invocations(): Invocation[] {
+    return this.running.items();
+  }
+
   handlers(): RunningHandler[] {
     const now = this.messaging.environment.clock.elapsed();
-    return [...this.stuck, ...this.running.items()].map((invocation) => ({
+    return [...this.stuck, ...this.invocations].map((invocation) => ({
       bean: this.bean.name,
       destination: this.bean.destination.name,
       messageId: invocation.delivery.envelope.id,

@@ -154,8 +154,19 @@ function stopping(): BeanpostError {
   return new BeanpostError('STOPPED', 'The app is stopping.');
 }
 
+/** A system error that the user's code has met. */
+export interface Mishap {
+  /** What failed, as the start of a sentence. */
+  readonly subject: string;
+  readonly thrown: unknown;
+}
+
 export class Links {
   readonly main: Link;
+  /** For a test app, which needs each error as it was thrown. */
+  onMishap: ((mishap: Mishap) => void) | undefined;
+  /** Spreads the waits of retries and breakers. A test app's are exact. */
+  random: () => number = Math.random;
   private readonly byProvider = new Map<Provider, Link>();
   private readonly byChoice = new Map<ProviderChoice, Link>();
 

@@ -1,3 +1,4 @@
+import type { Spec } from '../core/destination-spec.js';
 import { detached } from '../core/detached.js';
 import { describeError } from '../core/failure.js';
 import type { Message } from '../core/message.js';
@@ -9,6 +10,11 @@ import type { Messaging } from './messaging.js';
 import type { Received } from './received.js';
 
 export type Listener<Body = unknown> = (message: Message<Body>) => unknown;
+
+export interface ListenerRun {
+  readonly scope: Scope;
+  readonly source: Spec;
+}
 
 /** Runs the listeners of one session, one at a time, taking their consumers in turn. */
 export class Listeners {
@@ -28,6 +34,11 @@ export class Listeners {
     /** The session's own, if it is transacted. */
     private readonly transaction: () => Transaction | undefined,
   ) {}
+
+  get underWay(): ListenerRun | undefined {
+    const { current, turn } = this;
+    return current && turn && !current.hasEnded ? { scope: current, source: turn.intake.source } : undefined;
+  }
 
   get isCalledFromListener(): boolean {
     return this.current !== undefined && findScope((scope) => scope.root === this.current) !== undefined;
@@ -113,10 +124,10 @@ export class Listeners {
     this.current = undefined;
     if (!thrown) await custody.finish(received);
     else if (!received.keeper && received.state === 'open') await received.fail(thrown.error);
-    else
-      received.intake.log.error(
-        { messageId: received.message.id, error: describeError(thrown.error) },
-        'a listener threw',
-      );
+    else {
+      const { intake, delivery, message } = received;
+      intake.settler.noteMishap(delivery, thrown.error);
+      intake.log.error({ messageId: message.id, error: describeError(thrown.error) }, 'a listener threw');
+    }
   }
 }

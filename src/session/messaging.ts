@@ -261,6 +261,7 @@ export class Messaging {
   private refuse(refusal: Error, scope: Scope, target: string): Promise<never> {
     const log = scope.root.log ?? this.environment.log;
     log.error({ target, error: describeError(refusal) }, 'a late send was refused');
+    if (!scope.abortReason) this.links.onMishap?.({ subject: `A send to "${target}" failed`, thrown: refusal });
     return handled(Promise.reject(refusal));
   }
 }

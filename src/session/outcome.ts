@@ -14,11 +14,12 @@ export function afterFailure(
   delivery: Pick<Delivery, 'attempts' | 'envelope' | 'longestRetry'>,
   redelivery: Redelivery,
   now: number,
+  random?: number,
 ): Outcome {
   // A crash was charged before the run.
   const attempts = delivery.attempts + (reason === 'crash' ? 0 : 1);
   if (reason !== 'error' || attempts >= redelivery.attempts) return { kind: 'park', attempts };
-  const delay = backoffDelay(redelivery, attempts);
+  const delay = backoffDelay(redelivery, attempts, random);
   // The caller would be gone before the retry, so it hears of the failure now.
   const tooLate = isRequest(delivery.envelope) && now + delay >= (delivery.envelope.expiration as number);
   const tooLong = delay > (delivery.longestRetry ?? delay);

@@ -58,6 +58,10 @@ export class Requester {
     return this.calls.size;
   }
 
+  get all(): Iterable<PendingRequest> {
+    return this.calls.values();
+  }
+
   /** Throws, rather than rejects, on bad input. */
   call(
     link: Link,

@@ -199,6 +199,7 @@ export class Session extends Producer {
     const entry: OpenSession = {
       beginClosing: () => receiving.beginClosing(),
       idle: () => receiving.idle(),
+      listening: () => receiving.listeners.underWay,
       abort: () => this.finishClosing(true),
     };
     shared.sessions.open.add(entry);

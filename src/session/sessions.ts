@@ -1,9 +1,11 @@
+import type { ListenerRun } from './listeners.js';
 import { notOurs, type Temporary } from './temporary.js';
 
 /** What an app's stop needs of a session. */
 export interface OpenSession {
   beginClosing(): void;
   idle(): Promise<void>;
+  listening(): ListenerRun | undefined;
   /** Closes it without waiting for its listeners. */
   abort(): Promise<void>;
 }

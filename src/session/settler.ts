@@ -1,6 +1,6 @@
 import type { Logger } from 'pino';
 import type { Occurrence } from '../core/alerts.js';
-import { backoffDelay, RECOVERY_BACKOFF } from '../core/backoff.js';
+import { type Backoff, backoffDelay, RECOVERY_BACKOFF } from '../core/backoff.js';
 import type { Clock } from '../core/clock.js';
 import { displayName, errorPolicy, type ParkingPolicy, type Spec } from '../core/destination-spec.js';
 import { BeanpostError, hasCode } from '../core/errors.js';
@@ -80,7 +80,7 @@ export class Settler {
     const error = describeError(thrown);
     const attempts = Math.min(delivery.attempts + 1, redelivery.attempts - 1);
     const delay = Math.min(
-      backoffDelay(redelivery, delivery.attempts + 1),
+      this.backoff(redelivery, delivery.attempts + 1),
       delivery.longestRetry ?? Number.POSITIVE_INFINITY,
     );
     this.log.warn(
@@ -106,10 +106,11 @@ export class Settler {
   }
 
   async fail(delivery: Delivery, reason: FailureReason, thrown: unknown): Promise<void> {
+    if (reason === 'error') this.noteMishap(delivery, thrown);
     const { source, options } = this.subject;
     const error = describeError(thrown);
     const timestamp = this.clock.now();
-    const outcome = afterFailure(reason, delivery, options.redelivery, timestamp);
+    const outcome = afterFailure(reason, delivery, options.redelivery, timestamp, this.links.random());
     const { attempts } = outcome;
     if (outcome.kind === 'retry') {
       return this.retry(delivery, error, attempts, outcome.delay);
@@ -120,12 +121,23 @@ export class Settler {
 
   /** For a failure that is an outage's fault, and so costs no attempt. */
   postpone(delivery: Delivery, thrown: unknown, delay: number): Promise<void> {
+    this.noteMishap(delivery, thrown);
     return this.retry(
       delivery,
       describeError(thrown),
       delivery.attempts,
       Math.min(delay, delivery.longestRetry ?? delay),
     );
+  }
+
+  backoff(backoff: Backoff, failures: number): number {
+    return backoffDelay(backoff, failures, this.links.random());
+  }
+
+  noteMishap({ envelope }: Delivery, thrown: unknown): void {
+    const { name, source } = this.subject;
+    const who = name === undefined ? 'A listener or bridge' : `Bean ${name}`;
+    this.links.onMishap?.({ subject: `${who} failed on message ${envelope.id} of "${displayName(source)}"`, thrown });
   }
 
   alert(occurrence: Omit<Occurrence, 'log' | 'bean' | 'destination'>): void {
@@ -137,7 +149,7 @@ export class Settler {
   async putBack(delivery: Delivery, cause: unknown, redelivery: Redelivery): Promise<void> {
     const error = { ...describeError(cause), stack: undefined };
     const timestamp = this.clock.now();
-    const outcome = afterFailure('error', delivery, redelivery, timestamp);
+    const outcome = afterFailure('error', delivery, redelivery, timestamp, this.links.random());
     if (outcome.kind === 'park') {
       const failure = failureOf(this.subject.source, delivery, {
         reason: 'error',
