@@ -4,12 +4,13 @@ import { type Firing, undergo } from '../../core/faults/fault-points.js';
 import type { Outgoing, Provider, Settlement } from '../provider.js';
 import type { ConsumerParts } from './faulty-consumer.js';
 
-type Rest = Parameters<Provider['commit']> extends [unknown, unknown, ...infer Others] ? Others : never;
+/** Makes the real commit. */
+type Write = (sends: readonly Outgoing[], settlements: readonly Settlement[]) => Promise<void>;
 
 interface Commit {
   readonly sends: readonly Outgoing[];
   readonly settlements: readonly Settlement[];
-  readonly rest: Rest;
+  readonly write: Write;
   /** Its sends are with the provider, or never will be. */
   readonly onLeft: () => void;
 }
@@ -24,7 +25,7 @@ export class FaultyCommits {
     private readonly parts: ConsumerParts,
   ) {}
 
-  commit(sends: readonly Outgoing[], settlements: readonly Settlement[], ...rest: Rest): Promise<void> {
+  commit(sends: readonly Outgoing[], settlements: readonly Settlement[], write: Write): Promise<void> {
     const targets = targetsOf(sends);
     const ahead = targets.flatMap((name) => this.lines.get(name) ?? []);
     let onLeft!: () => void;
@@ -35,7 +36,7 @@ export class FaultyCommits {
       };
     });
     for (const name of targets) this.lines.set(name, left);
-    const commit = { sends, settlements, rest, onLeft };
+    const commit = { sends, settlements, write, onLeft };
     const outcome = ahead.length > 0 ? Promise.all(ahead).then(() => this.send(commit)) : this.send(commit);
     outcome.catch(onLeft);
     return outcome;
@@ -81,12 +82,12 @@ export class FaultyCommits {
     return undergo(firing, { code: 'DELIVERY_LOST', drop });
   }
 
-  private forward({ sends, settlements, rest, onLeft }: Commit): Promise<void> {
+  private forward({ sends, settlements, write, onLeft }: Commit): Promise<void> {
     const { handouts } = this.parts;
     onLeft();
     if (settlements.some(({ delivery }) => handouts.wasTakenBack(delivery)))
       throw new BeanpostError('DELIVERY_LOST', 'An injected fault took the message back. It will be delivered again.');
-    return handouts.follow(settlements, this.provider.commit(sends, settlements, ...rest));
+    return handouts.follow(settlements, write(sends, settlements));
   }
 }
 

@@ -17,7 +17,8 @@ export function withFaults(provider: Provider, points: FaultPoints, environment:
 
   const changed: Partial<Provider> = {
     dropConnection,
-    commit: (...commit) => commits.commit(...commit),
+    commit: (sends, settlements, ...rest) =>
+      commits.commit(sends, settlements, (...parts) => provider.commit(...parts, ...rest)),
     async open(given) {
       const firing = points.meet('connect');
       const before = closings;
@@ -26,9 +27,9 @@ export function withFaults(provider: Provider, points: FaultPoints, environment:
       await provider.open(given);
       if (firing?.action === 'drop') dropConnection();
     },
-    declare(specs) {
+    declare(specs, ...rest) {
       for (const spec of specs) if (spec.kind === 'subscription') topics.set(spec.name, spec.topic.name);
-      return provider.declare(specs);
+      return provider.declare(specs, ...rest);
     },
     consume(source, wake) {
       const topic = topics.get(source.name);
