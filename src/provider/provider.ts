@@ -106,6 +106,8 @@ export interface Environment {
   readonly log: Logger;
   readonly notify?: ((event: ConnectionEvent) => void) | undefined;
   readonly observer?: Observer | undefined;
+  /** To be awaited before each attempt to reconnect, which fails if it rejects. Present only with fault injection. */
+  readonly beforeReconnect?: (() => Promise<void>) | undefined;
 }
 
 /** Sees each step of each message. */

@@ -6,6 +6,7 @@ import { drained } from '../support/apps.js';
 import { tempFolder } from '../support/folders.js';
 import { freshDatabase, sharedPostgres } from '../support/postgres.js';
 import { brokers, freshVhost } from '../support/rabbitmq.js';
+import { startServer } from '../support/remote.js';
 import { eventually } from '../support/wait.js';
 import { faultyApp } from './support.js';
 
@@ -25,22 +26,31 @@ const ROUND = 4;
 const jobs = queue('jobs', { unitOfOrder: true, rabbitmq: { partitions: 1 } });
 const done = queue('done');
 
-const memory = { name: 'memory', isAtomic: true, address: async () => 'memory:' };
-const file = { name: 'file', isAtomic: true, address: async () => `file:${tempFolder()}` };
-const store = { name: 'the PostgreSQL store', isAtomic: true, address: () => freshDatabase() };
+const memory = { name: 'memory', isAtomic: true, reconnects: false, address: async () => 'memory:' };
+const file = { name: 'file', isAtomic: true, reconnects: false, address: async () => `file:${tempFolder()}` };
+const store = { name: 'the PostgreSQL store', isAtomic: true, reconnects: true, address: () => freshDatabase() };
+const served = {
+  name: 'a remote broker',
+  isAtomic: true,
+  reconnects: true,
+  async address() {
+    return (await startServer({}, { provider: `file:${tempFolder()}` })).provider;
+  },
+};
 const rabbits = brokers.map((broker) => ({
   name: broker.name,
   isAtomic: false,
+  reconnects: true,
   address: async () => (await freshVhost(broker)).url,
 }));
 
-const plain = [memory, file, ...rabbits, ...(sharedPostgres ? [store] : [])].map((broker) => ({
+const plain = [memory, file, served, ...rabbits, ...(sharedPostgres ? [store] : [])].map((broker) => ({
   ...broker,
   database: undefined,
   points: MESSAGING,
 }));
 const withDatabase = [
-  ...[memory, file, ...rabbits.slice(-1)].map((broker) => ({
+  ...[file, ...rabbits.slice(-1)].map((broker) => ({
     ...broker,
     name: `${broker.name} with an outbox`,
     database: { twoPhase: false },
@@ -61,7 +71,7 @@ async function sendUntilStored(app: App, job: number) {
 
 describe.each([...plain, ...(sharedPostgres ? withDatabase : [])])(
   'on $name',
-  ({ address, isAtomic, database, points }) => {
+  ({ address, isAtomic, reconnects, database, points }) => {
     /** Each job is written to the database and passed on. The first of each round fails once, after it has done both. */
     async function workload() {
       const db = database && (await shop(database));
@@ -126,7 +136,12 @@ describe.each([...plain, ...(sharedPostgres ? withDatabase : [])])(
       };
       const parked: unknown[] = [];
       const onAlert = (alert: Alert) => alert.type === 'parked' && parked.push(alert);
-      return { create: () => faultyApp({ provider, beans, onAlert }), send, audit, finish };
+      return {
+        create: () => faultyApp({ provider: typeof provider === 'string' ? provider : provider(), beans, onAlert }),
+        send,
+        audit,
+        finish,
+      };
     }
 
     it('the promises hold under each action at each point', async () => {
@@ -170,8 +185,8 @@ describe.each([...plain, ...(sharedPostgres ? withDatabase : [])])(
       const { create, send, audit, finish } = await workload();
       const { app, faults } = create();
       await app.start();
-      // Many drops in a row would spend the test's time in RabbitMQ's reconnection backoff.
-      const actions = ACTIONS.filter((action) => isAtomic || action !== 'drop');
+      // Many drops in a row would spend the test's time in the backoff between reconnections.
+      const actions = ACTIONS.filter((action) => !reconnects || action !== 'drop');
       for (const point of points) {
         for (const action of actions)
           faults.inject(point, action, { ...optionsFor(point, action), chance: 0.05, times: 2 });

@@ -55,6 +55,7 @@ export class Broker implements Provider {
   readonly pauses: Pauses = new Pauses((change) => this.changePauses(change));
   readonly decisions: DecisionLog | undefined;
   readonly logbooks: Logbooks = { open: async (client) => this.parts.shelf.open(client) };
+  declare readonly dropConnection?: () => void;
   private readonly consumers = new Set<QueueConsumer>();
   private opened: Parts | undefined;
   private closing: Promise<void> | undefined;
@@ -67,6 +68,7 @@ export class Broker implements Provider {
     private readonly settings: BrokerSettings = {},
   ) {
     const { durable } = store;
+    if (store.dropConnection) this.dropConnection = store.dropConnection.bind(store);
     this.admin = new BrokerAdmin(store, () => this.parts);
     this.capabilities = { durable, atomicCommit: true, deduplication: true, selectiveConsumers: true, sorting: true };
     this.decisions = durable

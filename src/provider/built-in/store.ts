@@ -28,6 +28,8 @@ export interface Store {
   readonly problem?: string | undefined;
   /** From now on, a call that would wait for the server or for ownership rejects instead. */
   stopWaiting?(): void;
+  /** As `Provider.dropConnection`. */
+  dropConnection?(): void;
   close(): Promise<void>;
 }
 

@@ -1,6 +1,6 @@
 import { BeanpostError } from '../../core/errors.js';
 import { type FaultPoints, undergo } from '../../core/faults/fault-points.js';
-import type { Environment, Provider } from '../provider.js';
+import type { Environment, Logbooks, Provider } from '../provider.js';
 import { FaultyCommits } from './faulty-commits.js';
 import { FaultyConsumer } from './faulty-consumer.js';
 import { Handouts } from './handouts.js';
@@ -19,12 +19,13 @@ export function withFaults(provider: Provider, points: FaultPoints, environment:
     dropConnection,
     commit: (sends, settlements, ...rest) =>
       commits.commit(sends, settlements, (...parts) => provider.commit(...parts, ...rest)),
+    logbooks: provider.logbooks && throughCommits(provider.logbooks, commits),
     async open(given) {
       const firing = points.meet('connect');
       const before = closings;
       if (firing && firing.action !== 'drop') await undergo(firing, { code: 'CONNECTION_FAILED' });
       if (closings > before) throw new BeanpostError('STOPPED', 'The provider was closed while it was connecting.');
-      await provider.open(given);
+      await provider.open({ ...given, beforeReconnect: () => points.pass('connect', { code: 'CONNECTION_FAILED' }) });
       if (firing?.action === 'drop') dropConnection();
     },
     declare(specs, ...rest) {
@@ -49,4 +50,20 @@ export function withFaults(provider: Provider, points: FaultPoints, environment:
       return typeof member === 'function' ? member.bind(provider) : member;
     },
   });
+}
+
+/** The commits of a served broker's clients meet the points too. */
+function throughCommits(logbooks: Logbooks, commits: FaultyCommits): Logbooks {
+  return {
+    async open(client) {
+      const logbook = await logbooks.open(client);
+      return {
+        runs: logbook.runs,
+        commit: (number, sends, settlements, deadline) =>
+          commits.commit(sends, settlements, (...parts) => logbook.commit(number, ...parts, deadline)),
+        forgetBelow: (number) => logbook.forgetBelow(number),
+        discard: () => logbook.discard(),
+      };
+    },
+  };
 }

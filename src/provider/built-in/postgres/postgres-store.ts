@@ -103,6 +103,10 @@ export class PostgresStore implements Store {
     return writtenOf(batch, answers);
   }
 
+  dropConnection(): void {
+    this.#ownership?.dropConnection();
+  }
+
   stopWaiting(): void {
     this.#ownership?.stopWaiting();
   }
