@@ -1,64 +1,78 @@
-// npm run bench -- [--provider rabbitmq] [--rounds 5] [--seconds 2] [--workload pipeline]... [--subject beanpost]...
+// npm run bench -- [--provider rabbitmq]... [--workload pipeline]... [--subject BullMQ]... [--rounds 5] [--seconds 1.5] [--chart file.svg]
 import { execFile } from 'node:child_process';
-import { mkdtemp, rm } from 'node:fs/promises';
+import { mkdtemp, rm, writeFile } from 'node:fs/promises';
 import { cpus, tmpdir } from 'node:os';
 import { join } from 'node:path';
 import { fileURLToPath } from 'node:url';
 import { parseArgs, promisify } from 'node:util';
+import { chartOf } from './chart.js';
+import { type Comparison, type Measured, type Results, spreadOf, tablesOf } from './report.js';
 import { type Entrant, suites } from './suites.js';
-import { median, workloads } from './workloads.js';
+import { workloads } from './workloads.js';
 
 const { values: args } = parseArgs({
   options: {
-    provider: { type: 'string', default: 'built-in' },
-    rounds: { type: 'string', default: '5' },
-    seconds: { type: 'string', default: '2' },
+    provider: { type: 'string', multiple: true, default: ['built-in', 'remote', 'rabbitmq'] },
     workload: { type: 'string', multiple: true, default: Object.keys(workloads) },
     subject: { type: 'string', multiple: true },
+    rounds: { type: 'string', default: '5' },
+    seconds: { type: 'string', default: '1.5' },
+    chart: { type: 'string' },
   },
 });
 
-async function measure({ subject, address }: Entrant, workload: string): Promise<number> {
+function choose<T>(what: string, choices: Record<string, T>, name: string): T {
+  if (choices[name]) return choices[name];
+  throw new Error(`There is no ${what} "${name}". Choose from: ${Object.keys(choices).join(', ')}.`);
+}
+
+async function measure({ subject, address, node = process.execPath }: Entrant, workload: string): Promise<Measured> {
   const script = fileURLToPath(new URL('measure.ts', import.meta.url));
   const command = ['--import', 'tsx', script, subject, address, workload, args.seconds];
-  const { stdout } = await promisify(execFile)(process.execPath, command, { timeout: 300_000 });
-  return JSON.parse(stdout).figure;
+  return JSON.parse((await promisify(execFile)(node, command, { timeout: 120_000 })).stdout);
 }
 
-async function compare(entrants: Entrant[], name: string) {
-  const unit = workloads[name]?.unit;
-  if (!unit) throw new Error(`There is no workload "${name}". Choose from: ${Object.keys(workloads).join(', ')}.`);
-  const figures = entrants.map((): number[] => []);
+async function compare(entrants: Entrant[], workload: string): Promise<Comparison> {
+  const { needs } = choose('workload', workloads, workload);
+  const rounds = entrants.map((): Measured[] => []);
   for (let round = 0; round < Number(args.rounds); round++) {
     for (const [index, entrant] of entrants.entries()) {
-      // A peer's failed run is left out, and shown in its cell. One of ours ends the benchmark.
-      const figure = await measure(entrant, name).catch((error) => (index === 0 ? Promise.reject(error) : undefined));
-      if (figure !== undefined) figures[index]?.push(figure);
+      if (needs && entrant.lacks?.includes(needs)) continue;
+      try {
+        rounds[index]?.push(await measure(entrant, workload));
+      } catch (error) {
+        if (entrant.subject === 'beanpost') throw error;
+        console.error(`A run of ${entrant.label} failed, and is left out: ${String(error).slice(0, 600)}`);
+      }
     }
   }
-  const show = (value: number) => (unit === 'ms' ? value.toFixed(2) : Math.round(value).toLocaleString('en-US'));
-  const failures = ({ length }: number[]) =>
-    length < Number(args.rounds) ? `; ${Number(args.rounds) - length} failed` : '';
-  const cells = figures.map(
-    (all) => `${show(median(all))} (${show(Math.min(...all))}-${show(Math.max(...all))}${failures(all)})`,
-  );
-  const [ours = 0, ...peers] = figures.filter((_, index) => !entrants[index]?.isCeiling).map(median);
-  const ratio = unit === 'ms' ? Math.min(...peers) / ours : ours / Math.max(...peers);
-  console.log(`| ${name}, ${unit} | ${cells.join(' | ')} | ${peers.length > 0 ? `${ratio.toFixed(2)}x` : ''} |`);
+  return { workload, rounds };
 }
 
-const suite = suites[args.provider];
-if (!suite) throw new Error(`There is no provider "${args.provider}". Choose from: ${Object.keys(suites).join(', ')}.`);
-const folder = await mkdtemp(join(tmpdir(), 'beanpost-bench-'));
-const { entrants: all, stop } = await suite(folder);
-const entrants = all.filter(({ label }, index) => index === 0 || (args.subject?.includes(label) ?? true));
-console.log(`Node ${process.version}, ${cpus().length} x ${cpus()[0]?.model}, files in ${tmpdir()}.`);
-console.log(`Median (lowest-highest) of ${args.rounds} rounds of about ${args.seconds} s, taken in turn.\n`);
-console.log(`| Workload | ${entrants.map(({ label }) => label).join(' | ')} | Against the best peer |`);
-console.log(`|${'---|'.repeat(entrants.length + 2)}`);
-try {
-  for (const name of args.workload) await compare(entrants, name);
-} finally {
-  await stop();
-  await rm(folder, { recursive: true });
+async function runSuite(suite: string): Promise<Results> {
+  const folder = await mkdtemp(join(tmpdir(), 'beanpost-bench-'));
+  const { entrants: all, stop } = await choose('provider', suites, suite)(folder);
+  const entrants = all.filter(({ label }, index) => index === 0 || (args.subject?.includes(label) ?? true));
+  const results: Results = { suite, entrants, comparisons: [] };
+  console.log(`\n## ${suite}\n\nThe lowest and highest round:\n`);
+  try {
+    for (const workload of args.workload) {
+      const { needs } = choose('workload', workloads, workload);
+      if (needs && entrants[0]?.lacks?.includes(needs)) continue;
+      const comparison = await compare(entrants, workload);
+      results.comparisons.push(comparison);
+      console.log(`- ${spreadOf(results, comparison, Number(args.rounds))}`);
+    }
+  } finally {
+    await stop();
+    await rm(folder, { recursive: true });
+  }
+  console.log(`\n${tablesOf(results)}`);
+  return results;
 }
+
+console.log(`Node ${process.version}, ${cpus().length} x ${cpus()[0]?.model}, files in ${tmpdir()}.`);
+console.log(`Medians of ${args.rounds} rounds of about ${args.seconds} s, taken in turn.`);
+const results: Results[] = [];
+for (const suite of args.provider) results.push(await runSuite(suite));
+if (args.chart) await writeFile(args.chart, chartOf(results));

@@ -1,16 +1,17 @@
 // One measurement, in a process of its own: measure.ts <subject> <address> <workload> <seconds>
 import { randomUUID } from 'node:crypto';
-import type { OpenSubject } from './subject.js';
+import { loadSubject } from './subject.js';
 import { type Workload, workloads } from './workloads.js';
 
-const [subjectName, address = '', workloadName = '', seconds] = process.argv.slice(2);
-const open: OpenSubject = (await import(`./subjects/${subjectName}.js`)).default;
+const [subjectName = '', address = '', workloadName = '', seconds] = process.argv.slice(2);
+const open = await loadSubject(subjectName);
 const workload = workloads[workloadName] as Workload;
 
 async function run(count: number) {
-  const subject = await open(address, `bench-${randomUUID()}`);
+  const name = `bench-${randomUUID()}`;
+  const subject = await open(address, name);
   try {
-    return await workload.run(subject, count);
+    return await workload.run(subject, count, [subjectName, address, name]);
   } finally {
     await subject.close();
   }
@@ -24,4 +25,5 @@ while (warmUp.seconds < 0.7) {
   warmUp = await run(count);
 }
 count = Math.ceil((count / warmUp.seconds) * Number(seconds));
-console.log(JSON.stringify({ ...(await run(count)), count }));
+const figures = await run(count);
+console.log(JSON.stringify({ ...figures, memory: process.resourceUsage().maxRSS / 1024, count }));

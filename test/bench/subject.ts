@@ -36,7 +36,8 @@ export interface Subject {
   /** Stores a backlog, in whatever way is quickest. It is not timed. */
   fill(bodies: Order[]): Promise<unknown>;
   consume(handling: Handling, onHandled: (body: Order) => void): Promise<void>;
-  request(body: Order): Promise<Order>;
+  /** Absent if the library has no replies. */
+  request?(body: Order): Promise<Order>;
   /** Messages in the input queue that are not yet acknowledged. */
   unsettled(): Promise<number>;
   forwarded(): Promise<number>;
@@ -45,3 +46,7 @@ export interface Subject {
 
 /** `address` is that of the subject's server, or an empty folder if it needs none. `name` is new for each call. */
 export type OpenSubject = (address: string, name: string) => Promise<Subject>;
+
+export async function loadSubject(name: string): Promise<OpenSubject> {
+  return (await import(`./subjects/${name}.js`)).default;
+}

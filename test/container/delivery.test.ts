@@ -2,7 +2,7 @@ import { BusinessError, queue, topic } from 'beanpost';
 import { describe, expect, it } from 'vitest';
 import { drained, messagesIn, startApp } from '../support/apps.js';
 import { recordLogs } from '../support/logs.js';
-import { builtInProviders, providers } from '../support/providers.js';
+import { builtInProviders, providers, remoteProvider } from '../support/providers.js';
 import { eventually, gate } from '../support/wait.js';
 import { beanOn, fail, range } from './support.js';
 
@@ -129,7 +129,9 @@ describe.each(providers)('on $name', (under) => {
       await Promise.all([drained(app, failing), drained(app, unread)]);
       await Promise.all([messagesIn(app, 'failing.errors', 0), messagesIn(app, queue('unread.expired'), 0)]);
       await app.stop();
-      expect(lines.map(({ messageId }) => messageId).sort()).toEqual(refused ? ['failed'] : logged);
+      // A server logs what expires in it.
+      const here = builtIn && under !== remoteProvider ? logged : logged.filter((id) => id !== 'stale');
+      expect(lines.map(({ messageId }) => messageId).sort()).toEqual(here);
     });
   });
 });

@@ -19,6 +19,7 @@ async function dropSchema(url: string, schema: string) {
 
 /** The provider for one run, and how to remove what the run leaves. */
 function siteOf(address: string, name: string, queues: string[]) {
+  if (address.startsWith('ws')) return { provider: address, clear: async () => {} };
   if (address.startsWith('amqp')) return { provider: address, clear: () => deleteQueues(address, queues) };
   if (address.startsWith('postgres')) {
     const schema = name.replaceAll('-', '_');
@@ -55,6 +56,7 @@ const open: OpenSubject = async (address, name) => {
     unsettled: () => held(input),
     forwarded: () => held(output),
     async close() {
+      if (address.startsWith('ws')) await app.admin.purge(input).then(() => app.admin.delete(output, { force: true }));
       await app.stop();
       await clear();
     },
