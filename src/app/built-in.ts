@@ -20,7 +20,7 @@ export interface BuiltInOptions {
   readonly memory?: number | undefined;
 }
 
-const STORE_METHODS = ['open', 'scan', 'read', 'remembered', 'write', 'decisions', 'close'];
+const STORE_METHODS = ['open', 'scan', 'read', 'remembered', 'write', 'decisions', 'logbooks', 'close'];
 
 const builtInOptions = optionsOf({
   store: valueThat<Store | string>(

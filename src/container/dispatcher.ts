@@ -47,9 +47,9 @@ export class Dispatcher {
   readonly committer: Committer;
   readonly breaker: Breaker;
   readonly outlets: Outlets;
+  readonly feeder: Feeder;
   private readonly clock: Clock;
   private readonly slice: TimeSlice;
-  private readonly feeder: Feeder;
   private consumer: Consumer | undefined;
   private state: 'starting' | 'running' | 'stopping' | 'stopped' = 'starting';
   private servesRequests = false;
@@ -334,6 +334,7 @@ export class Dispatcher {
     job.noteStart?.();
     if (this.state !== 'stopped' && !this.pause) {
       this.log.error({ error: describeError(error) }, message);
+      this.settler.noteMishap(job.deliveries[0] as Delivery, error);
       this.pause = this.clock.after(backoffDelay(RECOVERY_BACKOFF, ++this.setbacks), () => {
         this.pause = undefined;
         this.pump();

@@ -54,10 +54,10 @@ export class TestBroker extends Broker {
     );
   }
 
-  override declare(specs: readonly Spec[]): Promise<void> {
+  override declare(specs: readonly Spec[], keepsSettings?: boolean): Promise<void> {
     this.onActivity();
     for (const spec of specs) if (spec.kind === 'subscription') this.topics.set(spec.name, spec.topic.name);
-    return super.declare(specs);
+    return super.declare(specs, keepsSettings);
   }
 
   override async commit(

@@ -43,7 +43,7 @@ export class Workload {
 
   /** Starts the batches that are waiting to fill. Returns whether there were any. */
   startBatches(): boolean {
-    const waiting = this.runtime()?.container.all.filter((dispatcher) => dispatcher['feeder'].endWait()) ?? [];
+    const waiting = this.runtime()?.container.all.filter((dispatcher) => dispatcher.feeder.endWait()) ?? [];
     return waiting.length > 0;
   }
 

@@ -1,5 +1,5 @@
 import { setTimeout } from 'node:timers/promises';
-import { BusinessError, bridge } from 'beanpost';
+import { BusinessError, bridge, MessageDriven } from 'beanpost';
 import { replier, TestFailure } from 'beanpost/testing';
 import { describe, expect, it } from 'vitest';
 import { gate } from '../support/wait.js';
@@ -71,6 +71,19 @@ describe('an unexpected error', () => {
     expect((await rejection(app.settled())).cause).toMatchObject({ code: 'INVALID_BODY' });
     await app.send(done, 'a');
     await expect(app.settled()).rejects.toThrow('null was thrown');
+  });
+
+  it('may be in the constructor of a further instance', async () => {
+    let made = 0;
+    class Fragile {
+      constructor() {
+        if (++made === 2) throw bug;
+      }
+      onMessage() {}
+    }
+    const app = await started({ beans: [MessageDriven(work, { concurrency: 2 })(Fragile)] });
+    await Promise.all([app.send(work, 'a'), app.send(work, 'b')]);
+    expect((await rejection(app.settled())).cause).toBe(bug);
   });
 
   it('may be a send that comes after its handler has returned', async () => {

@@ -83,6 +83,32 @@ function storeCases(it: DefineCase<() => Promise<StoreRig>>): void {
     assertSame(await store.decisions(), new Set([a]));
   });
 
+  it('keeps the latest logbook of each client until it is deleted', async (start) => {
+    const store = await start();
+    const [first, second] = [
+      { used: 1, runs: [1, 1] },
+      { used: 2, runs: [1, 4, 6, 9] },
+    ];
+    assertSame(await store.logbooks(), new Map());
+    await store.write({ logbooks: new Map(Object.entries({ a: first, b: first, c: first })) });
+    assertSame(await store.logbooks(), new Map(Object.entries({ a: first, b: first, c: first })));
+    await store.write({ logbooks: new Map(Object.entries({ a: second, b: undefined, unknown: undefined })) });
+    await store.reopen();
+    assertSame(await store.logbooks(), new Map(Object.entries({ a: second, c: first })));
+  });
+
+  it('keeps a logbook as it is, under any name, with the rest of its batch', async (start) => {
+    const store = await start();
+    const long = Array.from({ length: 2000 }, (_, index) => 2 ** 53 - 2000 + index);
+    const names = ['a', 'A', '007', `it's "é"`, '\\', '{a,b}', 'NULL', 'user\nclient', '🫘'];
+    const logbooks = new Map(
+      names.map((name, index) => [name, { used: 1_700_000_000_000.5 + index, runs: long.slice(0, index * 250) }]),
+    );
+    await store.write({ logbooks, put: rows(1, 2), remove: [1] });
+    await store.reopen();
+    assertSame([await store.logbooks(), await store.seqs()], [logbooks, [2]]);
+  });
+
   it('keeps a compressed body, and a part that is held for its unit of work', async (start) => {
     const store = await start();
     const unitOfWork = { name: 'it\'s "held":', sequence: 2, last: true };

@@ -4,6 +4,7 @@ import {
   type Rows,
   type SavedSpec,
   type Store,
+  type StoredLogbook,
   type Written,
 } from '../../provider/built-in/store.js';
 import type { StoredDecision } from '../../provider/provider.js';
@@ -40,6 +41,10 @@ export class StoreRig {
 
   async decisions(): Promise<Set<StoredDecision>> {
     return new Set(await this.store.decisions());
+  }
+
+  logbooks(): Promise<Map<string, StoredLogbook>> {
+    return this.store.logbooks();
   }
 
   write({ now = 0, ...fields }: Partial<Batch>): Promise<Written> {
