@@ -2,8 +2,8 @@ import { once } from 'node:events';
 import { type AddressInfo, connect, createServer, type Socket } from 'node:net';
 import { onTestFinished } from 'vitest';
 
-/** A loopback TCP proxy in front of a test broker, closed when the test ends. */
-export async function startProxy(targetPort: number) {
+/** A loopback TCP proxy in front of a test broker, closed when the test ends, or when `onEnd` calls back. */
+export async function startProxy(targetPort: number, onEnd: (close: () => void) => void = onTestFinished) {
   const pairs = new Set<readonly [Socket, Socket]>();
   let mode: 'pass' | 'refuse' | 'stall' = 'pass';
   let attempts = 0;
@@ -31,7 +31,7 @@ export async function startProxy(targetPort: number) {
     for (const socket of sockets()) socket.destroy();
     pairs.clear();
   };
-  onTestFinished(() => {
+  onEnd(() => {
     cut();
     server.close();
   });

@@ -1,0 +1,148 @@
+import { setTimeout } from 'node:timers/promises';
+import { check } from './checker/check.js';
+import type { Event } from './checker/events.js';
+import { type FaultKind, faultKinds } from './faults.js';
+import { seeded } from './random.js';
+import type { Rig } from './rig.js';
+import { isTrueWithin, resultWithin } from './waiting.js';
+
+/** Far beyond what anything takes on a busy machine. */
+const PATIENCE = 90_000;
+
+export interface Plan {
+  readonly faults: number;
+  /** The longest outage, in ms. */
+  readonly longest: number;
+  /** Default: all that apply. */
+  readonly kinds?: readonly string[] | undefined;
+}
+
+class Stuck extends Error {}
+
+/** Takes a rig from its start, through faults, to a history with nothing under way. */
+export class Campaign {
+  /** The kind of each fault that has struck. */
+  readonly struck: string[] = [];
+  private readonly random;
+  private count = 0;
+
+  constructor(private readonly rig: Rig) {
+    this.random = seeded(rig.seed, rig.setUp.name);
+  }
+
+  /** Resolves to the history, which says so if the campaign had to give up. */
+  async run(middle: () => Promise<void>): Promise<Event[]> {
+    const { history, members } = this.rig;
+    let end: Event[] | undefined;
+    let cut = 0;
+    try {
+      await this.awaitFlow();
+      await middle();
+      await this.require('the senders to rest', Promise.all(members.map((member) => member.rest())));
+      end = await this.drain();
+      cut = history.read().length;
+      // The broker goes last.
+      for (const member of members.toReversed()) await this.require(`${member.name} to end`, member.retire('restart'));
+    } catch (error) {
+      if (!(error instanceof Stuck)) throw error;
+      history.record('stuck', { waitingFor: error.message });
+    }
+    const events = history.read();
+    if (end) return [...end, ...events.slice(cut)];
+    return [...events, ...(await this.inventory())];
+  }
+
+  /** In rounds of one or two faults at once. Messages must flow again after each. */
+  async inflict({ faults, longest, kinds }: Plan) {
+    const { rig, random } = this;
+    const chosen = faultKinds.filter((kind) => kind.appliesTo(rig) && (kinds?.includes(kind.name) ?? true));
+    const nextKind: () => FaultKind = random.deck(chosen);
+    const plan = () => {
+      const kind = nextKind();
+      // Most outages are short, and a few outlast heartbeats and timeouts.
+      const span = random.between(50, random.chance(0.3) ? longest : longest / 5);
+      return { kind: kind.name, wait: random.between(0, 300), ...kind.plan(rig, random, span) };
+    };
+    const goal = this.struck.length + faults;
+    for (let next = plan(); this.struck.length < goal; ) {
+      const round = [next];
+      next = plan();
+      if (random.chance(0.6) && next.target !== round[0]?.target && this.struck.length + 2 <= goal) {
+        round.push(next);
+        next = plan();
+      }
+      const numbers = await Promise.all(
+        round.map(async ({ kind, wait, target, detail, isGentle = false, inflict }) => {
+          await setTimeout(wait);
+          const fault = ++this.count;
+          rig.history.record('fault', { fault, kind, target, detail, isGentle });
+          if ((await this.require(`the ${kind} of ${target} to end`, inflict())) !== false) this.struck.push(kind);
+          return fault;
+        }),
+      );
+      await this.awaitFlow();
+      for (const fault of numbers) rig.history.record('recovered', { fault });
+    }
+  }
+
+  /** Until every process is up, a new order has gone the whole way, and a new request has been answered. */
+  private async awaitFlow() {
+    const { history, members } = this.rig;
+    const signs = new Set(['an order to reach the archive', 'a request to be answered']);
+    const fresh = new Set<string>();
+    let seen = history.read().length;
+    let problems: string[] = [];
+    const flows = await isTrueWithin(PATIENCE, async () => {
+      const events = history.read();
+      for (const event of events.slice(seen)) {
+        if (event.type === 'sending' && ['orders', 'quotes'].includes(event.reaches[0] as string)) fresh.add(event.key);
+        if (event.type === 'began' && event.source === 'archive' && fresh.has(event.key))
+          signs.delete('an order to reach the archive');
+        if (event.type === 'resolved' && fresh.has(event.answer as string)) signs.delete('a request to be answered');
+      }
+      seen = events.length;
+      const healths = await Promise.all(members.map((member) => resultWithin(PATIENCE, member.ask('health'))));
+      problems = healths.flatMap((health, index) =>
+        health?.status === 'up' ? [] : `${members[index]?.name} (${health?.problems})`,
+      );
+      return signs.size + problems.length === 0;
+    });
+    if (!flows) throw new Stuck([...signs, ...problems].join(', and '));
+  }
+
+  /** Until all that is owed has been seen, nothing is left anywhere, and nothing happened while we looked. */
+  private async drain() {
+    const { history } = this.rig;
+    let events: Event[] = [];
+    const isDrained = async () => {
+      const before = history.read().length;
+      const inventory = await this.inventory();
+      events = [...history.read(), ...inventory];
+      const isQuiet = events.length === before + inventory.length;
+      return isQuiet && check(events, ['leftovers', 'loss', 'rows', 'atomicity']).length === 0;
+    };
+    await isTrueWithin(PATIENCE, isDrained, 100);
+    return events;
+  }
+
+  private async inventory() {
+    const { members, databases, history } = this.rig;
+    const backlogs = await Promise.all(
+      members.map(async (member) => {
+        const unknown = [{ place: `${member.name}, which cannot say,`, count: Number.NaN }];
+        return (await resultWithin(PATIENCE, member.ask('backlog'))) ?? unknown;
+      }),
+    );
+    const stamp = { by: 'campaign', at: history.read().at(-1)?.at ?? 0 };
+    const left = [...backlogs.flat(), ...(await databases.backlog())].map(
+      (each): Event => ({ type: 'left', ...stamp, ...each }),
+    );
+    return [...left, ...(await databases.rows()).map((each): Event => ({ type: 'row', ...stamp, ...each }))];
+  }
+
+  private async require<Result>(what: string, work: Promise<Result>) {
+    const outcome = await resultWithin(PATIENCE, Promise.allSettled([work]));
+    if (!outcome) throw new Stuck(what);
+    return work;
+  }
+}

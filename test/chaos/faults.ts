@@ -1,0 +1,184 @@
+import { setTimeout } from 'node:timers/promises';
+import type { Member } from './member.js';
+import type { seeded } from './random.js';
+import type { Rig } from './rig.js';
+import { isTrueWithin } from './waiting.js';
+
+type Random = ReturnType<typeof seeded>;
+
+export interface Fault {
+  /** Two faults at once never have the same target. */
+  readonly target: string;
+  readonly detail?: string;
+  readonly isGentle?: boolean;
+  /** Resolves once it is over: to `false` if it never struck. */
+  inflict(): Promise<unknown>;
+}
+
+export interface FaultKind {
+  readonly name: string;
+  appliesTo(rig: Rig): boolean;
+  /** Makes every choice, so that the seed alone decides them. An outage lasts `span` ms. */
+  plan(rig: Rig, random: Random, span: number): Fault;
+}
+
+/** For an armed point to be reached. */
+const PATIENCE = 8_000;
+const MESSAGE_POINTS = ['send', 'deliver', 'onMessage', 'acknowledge'];
+const OUTBOX_POINTS = ['begin', 'commit', 'afterDatabaseCommit', 'afterBrokerCommit', 'afterCleanUp'];
+
+const always = () => true;
+/** What `memory:` holds is promised only for the life of its process. */
+const isDurable = ({ setUp }: Rig) => setUp.store !== 'memory';
+const brokerOf = ({ members }: Rig) => members.find(({ roles }) => roles.includes('broker'));
+const clientsOf = (rig: Rig) => rig.members.filter((member) => member !== brokerOf(rig));
+const workersOf = ({ members }: Rig) => members.filter(({ roles }) => roles.includes('worker'));
+
+function onClient(
+  name: string,
+  isGentle: boolean,
+  inflict: (member: Member, span: number) => Promise<unknown>,
+): FaultKind {
+  return {
+    name,
+    appliesTo: name === 'freeze' ? always : isDurable,
+    plan(rig, random, span) {
+      const member = random.pick(clientsOf(rig));
+      return { target: member.name, isGentle, inflict: () => inflict(member, span) };
+    },
+  };
+}
+
+function onLine(name: string, begin: 'cut' | 'refuse' | 'stall', end: ('cut' | 'pass')[]): FaultKind {
+  return {
+    name,
+    appliesTo: always,
+    plan({ lines }, random, span) {
+      const { name: target, proxy } = random.pick(lines);
+      return {
+        target,
+        async inflict() {
+          proxy[begin]();
+          if (end.length > 0) await setTimeout(span);
+          for (const step of end) proxy[step]();
+        },
+      };
+    },
+  };
+}
+
+function atPoint(action: 'kill' | 'throw' | 'drop' | 'pause'): FaultKind {
+  return {
+    name: `${action} at a named point`,
+    appliesTo: isDurable,
+    plan(rig, random, span) {
+      const member = random.pick(workersOf(rig));
+      const frequent = [
+        ...MESSAGE_POINTS,
+        ...OUTBOX_POINTS,
+        ...(rig.setUp.hasTwoPhases ? ['prepare', 'afterPrepare'] : []),
+      ];
+      const point = random.pick([...frequent, ...frequent, 'connect', 'recover', 'rollback']);
+      const nth = frequent.includes(point) ? random.between(1, 20) : 1;
+      const detail = `${point}:${action} nth=${nth}${action === 'pause' ? ` duration=${span}` : ''}`;
+      return {
+        target: member.name,
+        detail,
+        async inflict() {
+          if (!(await isTrueWithin(PATIENCE, await member.arm(detail)))) {
+            await member.restart();
+            return false;
+          }
+          return action === 'pause' ? setTimeout(span) : true;
+        },
+      };
+    },
+  };
+}
+
+/** One process's clock jumps. Afterwards all agree again, on the later time, so that no due time is left far ahead. */
+function clockJump(name: string, sign: 1 | -1): FaultKind {
+  return {
+    name,
+    appliesTo: always,
+    plan({ members, clock }, random, span) {
+      const member = random.pick(members);
+      const jump = sign * random.pick([500, 5_000, 60_000, 300_000]);
+      return {
+        target: 'clock',
+        detail: `${member.name} by ${jump} ms`,
+        isGentle: true,
+        async inflict() {
+          member.shiftClock(clock.offset + jump);
+          await setTimeout(span);
+          clock.offset += Math.max(jump, 0);
+          for (const each of members) each.shiftClock(clock.offset);
+        },
+      };
+    },
+  };
+}
+
+function brokerRestart(name: string, signal: 'SIGKILL' | 'SIGTERM'): FaultKind {
+  return {
+    name,
+    appliesTo: (rig) => Boolean(brokerOf(rig) ?? rig.rabbitMq?.node),
+    plan: (rig) => ({
+      target: 'broker',
+      async inflict() {
+        await brokerOf(rig)?.[signal === 'SIGKILL' ? 'kill' : 'restart']();
+        await rig.rabbitMq?.node?.kill(signal);
+        await rig.rabbitMq?.node?.start();
+      },
+    }),
+  };
+}
+
+function databaseRestart(name: string, signal: 'SIGQUIT' | 'SIGINT'): FaultKind {
+  return {
+    name,
+    appliesTo: always,
+    plan: ({ postgres }) => ({
+      // PostgreSQL cannot recover on a full disk.
+      target: 'disk',
+      detail: 'PostgreSQL',
+      inflict: () => postgres.kill(signal).then(postgres.start),
+    }),
+  };
+}
+
+const fullDisk: FaultKind = {
+  name: 'full disk',
+  appliesTo: ({ disk }) => disk.canFill,
+  plan: ({ disk }, _, span) => ({
+    target: 'disk',
+    async inflict() {
+      await disk.fill();
+      await setTimeout(span);
+      await disk.fill(); // What the stores have given back meanwhile.
+      await setTimeout(span / 2);
+      await disk.free();
+    },
+  }),
+};
+
+export const faultKinds: readonly FaultKind[] = [
+  onClient('kill', false, (member) => member.kill()),
+  onClient('restart', true, (member) => member.restart()),
+  onClient('freeze', false, (member, span) => setTimeout(span, member.freeze()).then((thaw) => thaw())),
+  brokerRestart('broker crash', 'SIGKILL'),
+  brokerRestart('broker restart', 'SIGTERM'),
+  databaseRestart('database crash', 'SIGQUIT'),
+  databaseRestart('database restart', 'SIGINT'),
+  onLine('cut', 'cut', []),
+  onLine('outage', 'refuse', ['pass']),
+  onLine('stall', 'stall', ['pass']),
+  onLine('stall and cut', 'stall', ['cut', 'pass']),
+  fullDisk,
+  clockJump('clock forward', 1),
+  clockJump('clock back', -1),
+  atPoint('kill'),
+  atPoint('throw'),
+  atPoint('drop'),
+  atPoint('pause'),
+];

@@ -1,0 +1,50 @@
+import type { Violation } from './checker/check.js';
+import type { Event } from './checker/events.js';
+import { groupBy, History, isRequest, sightingsOf } from './checker/history.js';
+import { type Series, trendOf } from './soak.js';
+
+const SHOWN = 5;
+
+const number = (value: number) => value.toLocaleString('en-US');
+
+/** How much a history has put to the test. */
+export function figuresOf(events: readonly Event[]) {
+  const history = new History(events);
+  const seen = history.messages.filter((message) => sightingsOf(message).length > 0);
+  const runs = seen.flatMap(({ runs }) => runs);
+  const parkedFor = groupBy(seen, ({ parkings }) => parkings[0]?.start.failure?.reason);
+  const countOf = (reason: string) => parkedFor.get(reason)?.length ?? 0;
+  return {
+    messages: seen.length,
+    rows: history.all('row').length,
+    answers: history.all('resolved').filter(({ answer }) => answer).length,
+    retries: runs.filter(({ end }) => end?.outcome === 'threw').length,
+    declined: countOf('business'),
+    invalid: countOf('invalid'),
+    exhausted: countOf('error'),
+    expired: countOf('expired'),
+    'runs cut short': runs.filter(({ end }) => !end || end.outcome === 'aborted').length,
+    'calls in doubt': history.all('rejected').filter(({ code }) => code === 'OUTCOME_UNKNOWN').length,
+    repeats: seen.filter((each) => !isRequest(each) && each.runs.filter(({ committed }) => committed).length > 1)
+      .length,
+  };
+}
+
+export function describeCampaign(events: readonly Event[], struck: readonly string[]) {
+  const kinds = [...groupBy(struck.toSorted(), String)].map(([kind, { length }]) => `${length} ${kind}`);
+  const figures = Object.entries(figuresOf(events)).map(([name, value]) => `${number(value)} ${name}`);
+  return [`${struck.length} faults: ${kinds.join(', ')}`, figures.join(', ')];
+}
+
+export function describeViolations(violations: readonly Violation[]) {
+  return [...groupBy(violations, ({ check }) => check)].flatMap(([check, all]) => [
+    `VIOLATED ${check}, ${all.length} times:`,
+    ...all.slice(0, SHOWN).map(({ text }) => `  ${text}`),
+  ]);
+}
+
+export function describeSeries(series: Series) {
+  const { middle, last, isFlat } = trendOf(series);
+  const show = (value: number) => (series.measure === 'handles' ? value : `${(value / 2 ** 20).toFixed(1)} MiB`);
+  return `${series.subject} ${series.measure}: ${show(middle)}, then ${show(last)}${isFlat ? '' : ': GROWING'}`;
+}
