@@ -23,6 +23,8 @@ class Stuck extends Error {}
 export class Campaign {
   /** The kind of each fault that has struck. */
   readonly struck: string[] = [];
+  /** The named points that were armed, and not reached in time. */
+  readonly missed: string[] = [];
   private readonly random;
   private count = 0;
 
@@ -76,7 +78,9 @@ export class Campaign {
           await setTimeout(wait);
           const fault = ++this.count;
           rig.history.record('fault', { fault, kind, target, detail, isGentle });
-          if ((await this.require(`the ${kind} of ${target} to end`, inflict())) !== false) this.struck.push(kind);
+          const outcome = await this.require(`the ${kind} of ${target} to end`, inflict());
+          if (outcome === false) this.missed.push(detail ?? kind);
+          else this.struck.push(kind);
           return fault;
         }),
       );

@@ -26,7 +26,7 @@ const { values: args } = parseArgs({
   },
 });
 
-const CAMPAIGN = { pace: 120, hasSmallDisk: true };
+const CAMPAIGN = { pace: 90, hasSmallDisk: true };
 /** Ids are kept for the window, so a short one lets the stores reach their steady size early. */
 const SOAK = { pace: 500, hasSmallDisk: false, deduplicationWindow: '1m' };
 
@@ -77,7 +77,7 @@ async function tryOut(setUp: SetUp) {
   const violations = check(events);
   const isKept = violations.length === 0 && series.every((each) => trendOf(each).isFlat);
   const lines = [
-    ...describeCampaign(events, campaign.struck),
+    ...describeCampaign(events, campaign),
     ...series.map(describeSeries),
     ...describeViolations(violations),
   ];

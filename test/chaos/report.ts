@@ -1,3 +1,4 @@
+import type { Campaign } from './campaign.js';
 import type { Violation } from './checker/check.js';
 import type { Event } from './checker/events.js';
 import { groupBy, History, isRequest, sightingsOf } from './checker/history.js';
@@ -30,10 +31,11 @@ export function figuresOf(events: readonly Event[]) {
   };
 }
 
-export function describeCampaign(events: readonly Event[], struck: readonly string[]) {
+export function describeCampaign(events: readonly Event[], { struck, missed }: Campaign) {
   const kinds = [...groupBy(struck.toSorted(), String)].map(([kind, { length }]) => `${length} ${kind}`);
   const figures = Object.entries(figuresOf(events)).map(([name, value]) => `${number(value)} ${name}`);
-  return [`${struck.length} faults: ${kinds.join(', ')}`, figures.join(', ')];
+  const uncounted = missed.length > 0 ? [`not reached, and not counted: ${missed.join('; ')}`] : [];
+  return [`${struck.length} faults: ${kinds.join(', ')}`, ...uncounted, figures.join(', ')];
 }
 
 export function describeViolations(violations: readonly Violation[]) {

@@ -67,8 +67,10 @@ export function* content(history: History) {
     }
   }
   for (const sending of history.all('sending')) {
-    if (sending.fate === 'unsendable' && history.workOf(sending).end?.type === 'resolved') {
-      yield `${sending.key} was accepted, though JSON would change it`;
-    }
+    const { end } = history.workOf(sending);
+    if (sending.fate === 'unsendable') {
+      if (end?.type === 'resolved') yield `${sending.key} was accepted, though JSON would change it`;
+    } else if (end?.type === 'rejected' && end.code === 'INVALID_BODY')
+      yield `${sending.key} was refused: ${end.message}`;
   }
 }

@@ -1,8 +1,13 @@
 import { setTimeout } from 'node:timers/promises';
 import { BusinessError, bridge, errorsOf, expiredOf, MessageDriven } from 'beanpost';
+import { seeded } from '../random.js';
 import { withOutbox, withTwoPhases } from './databases.js';
 import { archive, askForQuote, invoices, jobs, notices, orders, placed, quotes } from './destinations.js';
 import { announce, digestOf, newName, record, settings, write } from './witness.js';
+
+/** In ms. Long enough that most faults find a handler running. */
+const RUN_TIMES = [0, 0, 5, 20, 50];
+const random = seeded(settings.seed, settings.life, 'beans');
 
 /** Comes after a handler's sends and writes, so that there is something to roll back. */
 function meetFate({ fate }, { deliveryCount }) {
@@ -36,7 +41,7 @@ function beanOn(destination, source, options, handle = () => {}) {
         // Were messages passed by reference, a retry or another subscriber would see this.
         body.filler = 'scribbled on';
         const result = await handle(body, ctx, work);
-        await setTimeout(body.key.length % 4);
+        await setTimeout(random.pick(RUN_TIMES));
         if (!failure) meetFate(body, ctx.message);
         end('returned');
         return result;

@@ -24,7 +24,7 @@ export function announce(work, reaches, { key, fate, unit, n }, { timeToLive, de
     fate,
     unit,
     n,
-    when: new Date(),
+    when: fate === 'invalid' ? 'soon' : new Date(),
     amount: fate === 'invalid' ? 'plenty' : 2n ** 70n + BigInt(count),
     filler: fate === 'unsendable' ? Number.NaN : `${key} ü€😀 `.repeat(1 + (count % 60)),
   };
