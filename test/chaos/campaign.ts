@@ -91,7 +91,7 @@ export class Campaign {
 
   /** Until every process is up, a new order has gone the whole way, and a new request has been answered. */
   private async awaitFlow() {
-    const { history, members } = this.rig;
+    const { history, members, setUp } = this.rig;
     const signs = new Set(['an order to reach the archive', 'a request to be answered']);
     const fresh = new Set<string>();
     let seen = history.read().length;
@@ -109,7 +109,7 @@ export class Campaign {
       problems = healths.flatMap((health, index) =>
         health?.status === 'up' ? [] : `${members[index]?.name} (${health?.problems})`,
       );
-      return signs.size + problems.length === 0;
+      return signs.size === 0 && problems.length === (setUp.hasStandby ? 1 : 0);
     });
     if (!flows) throw new Stuck([...signs, ...problems].join(', and '));
   }
@@ -130,13 +130,11 @@ export class Campaign {
   }
 
   private async inventory() {
-    const { members, databases, history } = this.rig;
-    const backlogs = await Promise.all(
-      members.map(async (member) => {
-        const unknown = [{ place: `${member.name}, which cannot say,`, count: Number.NaN }];
-        return (await resultWithin(PATIENCE, member.ask('backlog'))) ?? unknown;
-      }),
-    );
+    const { members, databases, history, setUp } = this.rig;
+    const answers = await Promise.all(members.map((member) => resultWithin(PATIENCE, member.ask('backlog'))));
+    const backlogs = answers.filter((answer) => answer !== undefined);
+    const silent = answers.length - backlogs.length - (setUp.hasStandby ? 1 : 0);
+    if (silent > 0) backlogs.push([{ place: 'the list of processes that do not answer', count: silent }]);
     const stamp = { by: 'campaign', at: history.read().at(-1)?.at ?? 0 };
     const left = [...backlogs.flat(), ...(await databases.backlog())].map(
       (each): Event => ({ type: 'left', ...stamp, ...each }),

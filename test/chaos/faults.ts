@@ -1,4 +1,5 @@
 import { setTimeout } from 'node:timers/promises';
+import type { Event } from './checker/events.js';
 import type { Member } from './member.js';
 import type { seeded } from './random.js';
 import type { Rig } from './rig.js';
@@ -70,7 +71,8 @@ function onLine(name: string, begin: 'cut' | 'refuse' | 'stall', end: ('cut' | '
 function atPoint(action: 'kill' | 'throw' | 'drop' | 'pause'): FaultKind {
   return {
     name: `${action} at a named point`,
-    appliesTo: isDurable,
+    // A process that restarts to be armed would come back as the standby, which reaches no point.
+    appliesTo: (rig) => isDurable(rig) && !rig.setUp.hasStandby,
     plan(rig, random, span) {
       const member = random.pick(workersOf(rig));
       const frequent = [
@@ -162,6 +164,29 @@ const fullDisk: FaultKind = {
   }),
 };
 
+/** A job that kills every process that handles it, until it is parked. */
+const poison: FaultKind = {
+  name: 'poisonous message',
+  appliesTo: (rig) => isDurable(rig) && !rig.setUp.hasStandby,
+  plan: ({ members, history }) => ({
+    target: 'jobs',
+    async inflict() {
+      const start = history.read().length;
+      const sender = members.find(({ roles }) => roles.includes('sender'));
+      await sender?.ask('poison').catch(() => {}); // It may be the first to die.
+      const since = () => history.read().slice(start);
+      const sent = since().find(
+        (event): event is Event<'sending'> => event.type === 'sending' && event.fate === 'poison',
+      );
+      const isSeenIn = (source: string) => () =>
+        since().some((event) => event.type === 'began' && event.key === sent?.key && event.source === source);
+      return (
+        (await isTrueWithin(PATIENCE, isSeenIn('jobs'))) && isTrueWithin(8 * PATIENCE, isSeenIn('jobs.errors'), 200)
+      );
+    },
+  }),
+};
+
 export const faultKinds: readonly FaultKind[] = [
   onClient('kill', false, (member) => member.kill()),
   onClient('restart', true, (member) => member.restart()),
@@ -175,6 +200,7 @@ export const faultKinds: readonly FaultKind[] = [
   onLine('stall', 'stall', ['pass']),
   onLine('stall and cut', 'stall', ['cut', 'pass']),
   fullDisk,
+  poison,
   clockJump('clock forward', 1),
   clockJump('clock back', -1),
   atPoint('kill'),

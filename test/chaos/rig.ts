@@ -30,7 +30,7 @@ export type Rig = Awaited<ReturnType<typeof startRig>>;
 /** Starts a set-up's processes. Each reaches its broker and its databases through proxies of its own. */
 export async function startRig(options: RigOptions, cleanup: Cleanup) {
   const { setUp, seed, folder, postgres, rabbitMq, pace, deduplicationWindow } = options;
-  const { name, store, traits, hasTwoPhases } = setUp;
+  const { name, store, traits, hasTwoPhases, hasStandby = false } = setUp;
   const history = new HistoryFile(join(folder, 'history.jsonl'));
   history.record('setUp', { name, seed, traits });
   const disk = makeDisk(options.hasSmallDisk, cleanup);
@@ -38,7 +38,7 @@ export async function startRig(options: RigOptions, cleanup: Cleanup) {
   const storeUrl = {
     memory: 'memory:',
     file: `file:${join(disk.folder, 'store')}`,
-    postgres: databases.urls[0],
+    postgres: `${databases.urls[0]}?standby=${hasStandby}`,
     rabbitmq: rabbitMq?.url as string,
   }[store];
   const port = await freePort();
@@ -52,7 +52,8 @@ export async function startRig(options: RigOptions, cleanup: Cleanup) {
     port,
     history: history.path,
     log: join(folder, 'log.jsonl'),
-    archive: `file:${join(disk.folder, 'archive')}`,
+    // A file has no standby, so there the bridge stays within the broker.
+    archive: hasStandby ? undefined : `file:${join(disk.folder, 'archive')}`,
   };
   const environment = { ...process.env, BEANPOST_TOKEN: randomUUID() };
 

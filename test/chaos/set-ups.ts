@@ -9,6 +9,8 @@ export interface SetUp {
   /** The processes, by name. If one is the `broker`, the others reach it with the remote provider. */
   readonly members: Readonly<Record<string, readonly Role[]>>;
   readonly hasTwoPhases: boolean;
+  /** One process at a time owns the store and does everything, while the other waits. */
+  readonly hasStandby?: boolean;
   readonly traits: Traits;
 }
 
@@ -23,6 +25,14 @@ export const setUps: readonly SetUp[] = [
   { name: 'memory', store: 'memory', hasTwoPhases: false, ...alone },
   { name: 'file', store: 'file', hasTwoPhases: true, ...alone },
   { name: 'postgres', store: 'postgres', hasTwoPhases: true, ...alone },
+  {
+    name: 'standby',
+    store: 'postgres',
+    hasTwoPhases: true,
+    hasStandby: true,
+    members: { first: alone.members.app, second: alone.members.app },
+    traits: { ...alone.traits, canOverlap: true },
+  },
   {
     name: 'rabbitmq',
     store: 'rabbitmq',

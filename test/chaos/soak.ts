@@ -37,7 +37,7 @@ export async function soak(rig: Rig, campaign: Campaign, duration: number) {
       const figures = await member.ask('measure');
       for (const measure of ['heap', 'rss', 'handles'] as const) note(member.name, measure, figures[measure]);
     }
-    note('archive', 'size', rig.disk.sizeOf('archive'));
+    if (!rig.setUp.hasStandby) note('archive', 'size', rig.disk.sizeOf('archive'));
     if (rig.setUp.store === 'file') note('store', 'size', rig.disk.sizeOf('store'));
     if (rig.setUp.store === 'postgres') note('store', 'size', await rig.databases.sizeOfStore());
   }

@@ -53,6 +53,11 @@ export class History {
         until: recoveries.get(fault) ?? Number.POSITIVE_INFINITY,
         isGentle,
       })),
+      // One poisonous message kills several times.
+      ...this.all('sending')
+        .filter(({ fate }) => fate === 'poison')
+        .flatMap(({ key }) => this.message('jobs', key).runs)
+        .map(({ start: { at } }) => ({ from: at, until: at, isGentle: false })),
       ...this.all('disconnected').map(({ at }) => ({ from: at - NOTICING, until: at + NOTICING, isGentle: false })),
     ];
   }

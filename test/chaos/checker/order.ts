@@ -20,9 +20,10 @@ function unitsOf(history: History) {
 /** A run in a process that has lost its broker, and has yet to find out. It cannot commit where commits are atomic. */
 function mayBeStale(history: History, { run }: Turn) {
   const { canOverlap, isAtomic } = history.traits;
-  if (run.end?.outcome === 'aborted') return true;
+  const disturbances = history.disturbancesBetween(run.start.at, history.endOf(run));
+  if (run.end?.outcome === 'aborted') return disturbances.length > 0;
   if (!canOverlap || (isAtomic && run.committed && run.writes.length === 0)) return false;
-  return history.disturbancesBetween(run.start.at, history.endOf(run)).some(({ isGentle }) => !isGentle);
+  return disturbances.some(({ isGentle }) => !isGentle);
 }
 
 export function* order(history: History) {

@@ -35,9 +35,9 @@ function beanOn(destination, source, options, handle = () => {}) {
         isTyped: body.when instanceof Date && typeof body.amount === 'bigint',
         failure: failure && { ...failure, error: failure.error.message, firstError: undefined },
       });
-      ctx.afterCommit(() => record('committed', { work }));
       const end = (outcome) => record('ended', { work, outcome: ctx.signal.aborted ? 'aborted' : outcome });
       try {
+        ctx.afterCommit(() => record('committed', { work }));
         // Were messages passed by reference, a retry or another subscriber would see this.
         body.filler = 'scribbled on';
         const result = await handle(body, ctx, work);

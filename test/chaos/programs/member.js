@@ -29,7 +29,10 @@ const app = createApp({
     if (type === 'disconnected' || type === 'consumer-lost') record('disconnected', { reason });
   },
 });
-const sender = new Sender(app);
+// A former owner of a store waits for its supervisor.
+const sender = new Sender(app, { onStoreLost: () => commands.stop() });
+
+let stopping;
 
 const commands = {
   health: () => app.health(),
@@ -49,8 +52,8 @@ const commands = {
   /** The process must then end by itself, which shows that nothing was left open. */
   async stop() {
     void sender.rest();
-    await call('stop', STOP_DEADLINE, () => app.stop());
-    await endPools();
+    stopping ??= call('stop', STOP_DEADLINE, () => app.stop()).then(endPools);
+    await stopping;
     process.channel.unref();
   },
 };

@@ -19,8 +19,9 @@ export class Sender {
   #isResting = false;
   #lanes = [];
 
-  constructor(app) {
+  constructor(app, { onStoreLost }) {
     this.app = app;
+    this.onStoreLost = onStoreLost;
   }
 
   start() {
@@ -64,7 +65,9 @@ export class Sender {
     for (let n = 0; n < UNIT_LENGTH; n++) {
       const order = { key: `${unit}#${n}`, unit, n, fate: this.#nextFate() };
       for (let isSent = false; !isSent; ) {
-        isSent = await this.#send(orders, order, order.key).catch(ignore);
+        isSent = await this.#send(orders, order, order.key).catch(({ code }) => {
+          if (code === 'STORE_LOCKED') void this.onStoreLost();
+        });
         if (!(await this.#pause())) return;
       }
     }
