@@ -1,4 +1,5 @@
-// npm run chaos -- [--set-up file]... [--seed 7] [--faults 110] [--kind cut]... [--soak <minutes>] [--check <history>]
+// npm run chaos -- [--set-up file]... [--seed 7] [--faults 110] [--kind cut]... [--soak <minutes>] [--keep]
+// npm run chaos -- --check <history>
 import { randomInt } from 'node:crypto';
 import { mkdtempSync, rmSync, writeFileSync } from 'node:fs';
 import { tmpdir } from 'node:os';
@@ -22,6 +23,7 @@ const { values: args } = parseArgs({
     faults: { type: 'string', default: '110' },
     kind: { type: 'string', multiple: true },
     soak: { type: 'string' },
+    keep: { type: 'boolean' },
     check: { type: 'string' },
   },
 });
@@ -75,19 +77,19 @@ async function tryOut(setUp: SetUp) {
     else await campaign.inflict(plan);
   });
   const violations = check(events);
-  const isKept = violations.length === 0 && series.every((each) => trendOf(each).isFlat);
+  const hasPassed = violations.length === 0 && series.every((each) => trendOf(each).isFlat);
   const lines = [
     ...describeCampaign(events, campaign),
     ...series.map(describeSeries),
     ...describeViolations(violations),
   ];
-  const verdict = `${isKept ? 'passed' : 'FAILED'} in ${Math.round((performance.now() - start) / 1000)} s`;
+  const verdict = `${hasPassed ? 'passed' : 'FAILED'} in ${Math.round((performance.now() - start) / 1000)} s`;
   for (const line of [...lines, verdict]) console.log(`  ${line}`);
 
   await cleanup.run();
-  if (isKept) rmSync(folder, { recursive: true });
+  if (hasPassed && !args.keep) rmSync(folder, { recursive: true });
   else writeFileSync(rig.history.path, events.map((event) => `${JSON.stringify(event)}\n`).join(''));
-  return isKept;
+  return hasPassed;
 }
 
 for (const signal of ['SIGINT', 'SIGTERM'])

@@ -2,7 +2,7 @@ import type { Campaign } from './campaign.js';
 import type { Violation } from './checker/check.js';
 import type { Event } from './checker/events.js';
 import { groupBy, History, isRequest, sightingsOf } from './checker/history.js';
-import { type Series, trendOf } from './soak.js';
+import { median, type Series, trendOf } from './soak.js';
 
 const SHOWN = 5;
 
@@ -35,7 +35,25 @@ export function describeCampaign(events: readonly Event[], { struck, missed }: C
   const kinds = [...groupBy(struck.toSorted(), String)].map(([kind, { length }]) => `${length} ${kind}`);
   const figures = Object.entries(figuresOf(events)).map(([name, value]) => `${number(value)} ${name}`);
   const uncounted = missed.length > 0 ? [`not reached, and not counted: ${missed.join('; ')}`] : [];
-  return [`${struck.length} faults: ${kinds.join(', ')}`, ...uncounted, figures.join(', ')];
+  return [
+    `${struck.length} faults: ${kinds.join(', ')}`,
+    ...uncounted,
+    figures.join(', '),
+    ...describeRecoveries(events),
+  ];
+}
+
+function describeRecoveries(events: readonly Event[]) {
+  const history = new History(events);
+  const ends = new Map(history.all('recovered').map(({ fault, at }) => [fault, at]));
+  const spans = history.all('fault').map((each) => ({ ...each, took: (ends.get(each.fault) ?? each.at) - each.at }));
+  const [slowest] = spans.toSorted((a, b) => b.took - a.took);
+  if (!slowest) return [];
+  const seconds = (ms: number) => `${(ms / 1000).toFixed(1)} s`;
+  const usual = seconds(median(spans.map(({ took }) => took)));
+  return [
+    `from a fault to new messages flowing: median ${usual}, most ${seconds(slowest.took)} (fault ${slowest.fault}, ${slowest.kind})`,
+  ];
 }
 
 export function describeViolations(violations: readonly Violation[]) {

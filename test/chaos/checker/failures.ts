@@ -1,5 +1,5 @@
 // Promise 4, and the part of promise 2 that says where a message is parked, and why.
-import type { Event, Failure } from './events.js';
+import type { Failure } from './events.js';
 import { groupBy, type History, isRequest, type Message, neighbours, type Run } from './history.js';
 
 /** Due times are whole milliseconds of the wall clock, and the history's are neither. */
@@ -90,19 +90,17 @@ export function* instances(history: History) {
 }
 
 export function* replies(history: History) {
-  for (const { name, key, runs, sendings } of history.messages.filter(isRequest)) {
-    const { end } = history.workOf(sendings[0] ?? { work: key }) ?? {};
-    const isDeclined = sendings[0]?.fate === 'declined';
+  for (const { name, key, runs, parkings } of history.messages.filter(isRequest)) {
+    const { end } = history.works.get(key) ?? {}; // A request is named after its call.
     if (end?.type === 'resolved' && (end.answer !== key || countOf(runs, 'returned') === 0)) {
       yield `${name} got an answer that no handler gave it`;
     }
-    if (end?.type === 'rejected' && !isRightRejection(end, isDeclined))
-      yield `${name} rejected with ${end.name} ${end.code}`;
+    if (end?.type !== 'rejected') continue;
+    const isDeclined = parkings.length > 0 && parkings.every(({ start }) => start.failure?.reason === 'business');
+    const isRight =
+      end.name === 'BusinessError'
+        ? end.code === 'DECLINED' && countOf(runs, 'declined') > 0
+        : !(isDeclined && end.code === 'REQUEST_FAILED');
+    if (!isRight) yield `${name} rejected with ${end.name} ${end.code}`;
   }
-}
-
-function isRightRejection({ name, code }: Event<'rejected'>, isDeclined: boolean) {
-  return code === 'DECLINED' || name === 'BusinessError'
-    ? isDeclined && code === 'DECLINED' && name === 'BusinessError'
-    : true;
 }
