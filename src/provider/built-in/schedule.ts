@@ -14,6 +14,7 @@ const LONGEST_WAIT = 60_000;
 export class Schedule {
   private readonly appointments: OrderedSet<Appointment>;
   private timer: Timer | undefined;
+  /** When the timer fires, in elapsed time: once the wall clock has jumped, it no longer tells. */
   private timerTime = Number.POSITIVE_INFINITY;
 
   constructor(
@@ -29,7 +30,7 @@ export class Schedule {
 
   add(time: number, entry: Entry): void {
     this.appointments.add({ time, entry });
-    if (time < this.timerTime) this.arm(time);
+    this.wakeBy(time);
   }
 
   close(): void {
@@ -37,10 +38,13 @@ export class Schedule {
     this.timerTime = Number.NEGATIVE_INFINITY;
   }
 
-  private arm(time: number): void {
+  private wakeBy(time: number): void {
+    const wait = Math.min(time - this.clock.now(), LONGEST_WAIT);
+    const timerTime = this.clock.elapsed() + wait;
+    if (timerTime >= this.timerTime) return;
     this.timer?.cancel();
-    this.timerTime = time;
-    this.timer = this.clock.after(Math.min(time - this.clock.now(), LONGEST_WAIT), () => this.fire());
+    this.timerTime = timerTime;
+    this.timer = this.clock.after(wait, () => this.fire());
   }
 
   private fire(): void {
@@ -51,6 +55,6 @@ export class Schedule {
       this.onTime(next.entry);
     }
     this.timerTime = Number.POSITIVE_INFINITY;
-    if (next) this.arm(next.time);
+    if (next) this.wakeBy(next.time);
   }
 }

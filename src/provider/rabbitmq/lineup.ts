@@ -3,6 +3,9 @@ import { Fifo } from '../../core/fifo.js';
 import { OrderedSet } from '../../core/ordered-set.js';
 import type { Hold } from './hold.js';
 
+/** Timers count elapsed time, so a wait is cut into pieces to notice when the wall clock has been set forward. */
+const LONGEST_WAIT = 1_000;
+
 /** The prefetched messages of one channel, in the order that they may be handed out. */
 export class Lineup {
   /** Those that wait for a retry, or behind another of their unit. */
@@ -54,7 +57,7 @@ export class Lineup {
       return;
     }
     this.stalled++;
-    const timer = this.clock.after(wait, () => {
+    const timer = this.clock.after(Math.min(wait, LONGEST_WAIT), () => {
       this.timers.delete(timer);
       this.stalled--;
       this.putBack(hold);

@@ -53,6 +53,15 @@ describe.each(stores)('the built-in broker on the $name store', (store) => {
     expect(idsOf(await rig.browse(expired))).toEqual(['mortal']);
   });
 
+  it('keeps a short delay that begins after the wall clock was set forward, past an older one', async () => {
+    const rig = await startBroker(store, work);
+    await rig.send(work, 'before', { due: rig.clock.now() + HOUR });
+    rig.clock.jump(HOUR);
+    await rig.send(work, 'after', { due: rig.clock.now() + 10 });
+    await rig.advance(10);
+    expect(idsOf(await rig.available(await rig.read(work), 2))).toEqual(['before', 'after']);
+  });
+
   it('holds a unit behind its delayed head through a restart, while other units flow', async () => {
     const rig = await startBroker(store, work);
     await rig.send(work, 'a1', { unitOfOrder: 'a', due: rig.clock.now() + 1000 });
