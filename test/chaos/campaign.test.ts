@@ -14,6 +14,7 @@ const KINDS: Record<string, string[]> = {
   postgres: ['database crash', 'kill', 'stall and cut'],
   standby: ['kill', 'cut'],
   rabbitmq: ['kill', 'cut', 'outage', 'drop at a named point'],
+  remote: ['broker crash', 'kill', 'stall and cut', 'cut'],
 };
 
 describe.runIf(sharedPostgres)('a short campaign', () => {

@@ -2,12 +2,15 @@ import { setTimeout } from 'node:timers/promises';
 import { check } from './checker/check.js';
 import type { Event } from './checker/events.js';
 import { type FaultKind, faultKinds } from './faults.js';
+import { Flow } from './flow.js';
 import { seeded } from './random.js';
 import type { Rig } from './rig.js';
 import { isTrueWithin, resultWithin } from './waiting.js';
 
 /** Far beyond what anything takes on a busy machine. */
 const PATIENCE = 90_000;
+const MOST_BACKLOG = 40;
+const GOVERNING_INTERVAL = 250;
 
 export interface Plan {
   readonly faults: number;
@@ -26,10 +29,12 @@ export class Campaign {
   /** The named points that were armed, and not reached in time. */
   readonly missed: string[] = [];
   private readonly random;
+  private readonly flow: Flow;
   private count = 0;
 
   constructor(private readonly rig: Rig) {
     this.random = seeded(rig.seed, rig.setUp.name);
+    this.flow = new Flow(rig.history);
   }
 
   /** Resolves to the history, which says so if the campaign had to give up. */
@@ -37,6 +42,7 @@ export class Campaign {
     const { history, members } = this.rig;
     let end: Event[] | undefined;
     let cut = 0;
+    const governor = setInterval(this.govern, GOVERNING_INTERVAL);
     try {
       await this.awaitFlow();
       await middle();
@@ -48,6 +54,8 @@ export class Campaign {
     } catch (error) {
       if (!(error instanceof Stuck)) throw error;
       history.record('stuck', { waitingFor: error.message });
+    } finally {
+      clearInterval(governor);
     }
     const events = history.read();
     if (end) return [...end, ...events.slice(cut)];
@@ -67,9 +75,11 @@ export class Campaign {
     };
     const goal = this.struck.length + faults;
     for (let next = plan(); this.struck.length < goal; ) {
-      const round = [next];
+      const first = next;
+      const round = [first];
       next = plan();
-      if (random.chance(0.6) && next.target !== round[0]?.target && this.struck.length + 2 <= goal) {
+      const canPair = next.target !== first.target && !first.isAlone && !next.isAlone;
+      if (random.chance(0.6) && canPair && this.struck.length + 2 <= goal) {
         round.push(next);
         next = plan();
       }
@@ -91,28 +101,26 @@ export class Campaign {
 
   /** Until every process is up, a new order has gone the whole way, and a new request has been answered. */
   private async awaitFlow() {
-    const { history, members, setUp } = this.rig;
-    const signs = new Set(['an order to reach the archive', 'a request to be answered']);
-    const fresh = new Set<string>();
-    let seen = history.read().length;
-    let problems: string[] = [];
+    const { members, setUp } = this.rig;
+    const missingSigns = this.flow.watch();
+    let waits: string[] = [];
     const flows = await isTrueWithin(PATIENCE, async () => {
-      const events = history.read();
-      for (const event of events.slice(seen)) {
-        if (event.type === 'sending' && ['orders', 'quotes'].includes(event.reaches[0] as string)) fresh.add(event.key);
-        if (event.type === 'began' && event.source === 'archive' && fresh.has(event.key))
-          signs.delete('an order to reach the archive');
-        if (event.type === 'resolved' && fresh.has(event.answer as string)) signs.delete('a request to be answered');
-      }
-      seen = events.length;
+      const signs = missingSigns();
       const healths = await Promise.all(members.map((member) => resultWithin(PATIENCE, member.ask('health'))));
-      problems = healths.flatMap((health, index) =>
+      const problems = healths.flatMap((health, index) =>
         health?.status === 'up' ? [] : `${members[index]?.name} (${health?.problems})`,
       );
-      return signs.size === 0 && problems.length === (setUp.hasStandby ? 1 : 0);
+      waits = [...signs, ...problems];
+      return signs.length === 0 && problems.length === (setUp.hasStandby ? 1 : 0);
     });
-    if (!flows) throw new Stuck([...signs, ...problems].join(', and '));
+    if (!flows) throw new Stuck(waits.join(', and '));
   }
+
+  /** On a machine that cannot keep up, a backlog would otherwise grow for as long as the campaign lasts. */
+  private readonly govern = () => {
+    const isBehind = this.flow.backlog() > MOST_BACKLOG;
+    for (const member of this.rig.members) member.tell({ isBehind });
+  };
 
   /** Until all that is owed has been seen, nothing is left anywhere, and nothing happened while we looked. */
   private async drain() {

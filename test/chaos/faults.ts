@@ -12,6 +12,8 @@ export interface Fault {
   readonly target: string;
   readonly detail?: string;
   readonly isGentle?: boolean;
+  /** Another fault at the same time would keep it from striking. */
+  readonly isAlone?: boolean;
   /** Resolves once it is over: to `false` if it never struck. */
   inflict(): Promise<unknown>;
 }
@@ -170,6 +172,7 @@ const poison: FaultKind = {
   appliesTo: (rig) => isDurable(rig) && !rig.setUp.hasStandby,
   plan: ({ members, history }) => ({
     target: 'jobs',
+    isAlone: true,
     async inflict() {
       const start = history.read().length;
       const sender = members.find(({ roles }) => roles.includes('sender'));
@@ -187,6 +190,31 @@ const poison: FaultKind = {
   }),
 };
 
+/** The owner of a store falls silent until its standby has taken over, and then carries on as if nothing had happened. */
+const silentOwner: FaultKind = {
+  name: 'silent owner',
+  appliesTo: ({ setUp }) => Boolean(setUp.hasStandby),
+  plan({ members, lines }, random) {
+    const isFrozen = random.chance(0.5);
+    const isUp = async (member: Member) => (await member.ask('health').catch(() => undefined))?.status === 'up';
+    return {
+      target: 'owner',
+      detail: isFrozen ? 'frozen' : 'cut off',
+      isAlone: true,
+      async inflict() {
+        const [first, second] = members as [Member, Member];
+        const [owner, standby] = (await isUp(first)) ? [first, second] : [second, first];
+        const { proxy } = lines.find(({ name }) => name === `${owner.name} to broker`) as (typeof lines)[number];
+        const end = isFrozen ? owner.freeze() : proxy.pass;
+        if (!isFrozen) proxy.stall();
+        const wasReplaced = await isTrueWithin(5 * PATIENCE, () => isUp(standby), 200);
+        end();
+        return wasReplaced;
+      },
+    };
+  },
+};
+
 export const faultKinds: readonly FaultKind[] = [
   onClient('kill', false, (member) => member.kill()),
   onClient('restart', true, (member) => member.restart()),
@@ -201,6 +229,7 @@ export const faultKinds: readonly FaultKind[] = [
   onLine('stall and cut', 'stall', ['cut', 'pass']),
   fullDisk,
   poison,
+  silentOwner,
   clockJump('clock forward', 1),
   clockJump('clock back', -1),
   atPoint('kill'),

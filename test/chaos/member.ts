@@ -96,7 +96,12 @@ export class Member {
 
   shiftClock(offset: number) {
     this.clockOffset = offset;
-    this.life.child.send({ clockOffset: offset }, ignore);
+    this.tell({ clockOffset: offset });
+  }
+
+  /** For this life only, and with no answer. */
+  tell(news: { clockOffset: number } | { isBehind: boolean }) {
+    this.life.child.send(news, ignore);
   }
 
   /** It sends no more, in this life or another. */

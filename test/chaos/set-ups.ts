@@ -40,6 +40,13 @@ export const setUps: readonly SetUp[] = [
     members: clients,
     traits: { ...redelivery, isAtomic: false, canOverlap: true },
   },
+  {
+    name: 'remote',
+    store: 'file',
+    hasTwoPhases: false,
+    members: { broker: ['broker'], ...clients },
+    traits: { ...alone.traits, canOverlap: true },
+  },
 ];
 
 export function setUpNamed(name: string) {

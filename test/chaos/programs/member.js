@@ -8,6 +8,8 @@ import { jobs, orders, quotes } from './destinations.js';
 import { SEND_TIMEOUT, Sender } from './sender.js';
 import { call, record, settings } from './witness.js';
 
+/** Short, so that a stall of a few seconds can end a connection. */
+const HEARTBEAT = '1s';
 const STOP_TIMEOUT = 2_000;
 /** After the handlers, each part of an app has a few seconds to close. */
 const STOP_DEADLINE = STOP_TIMEOUT + 30_000;
@@ -15,13 +17,12 @@ const STOP_DEADLINE = STOP_TIMEOUT + 30_000;
 const has = (role) => settings.roles.includes(role);
 const { provider: url, life } = settings;
 const app = createApp({
-  // A short heartbeat, so that a stall of a few seconds can end a connection.
-  provider: url.startsWith('amqp') ? rabbitmq({ urls: url, heartbeat: '1s' }) : url,
+  provider: url.startsWith('amqp') ? rabbitmq({ urls: url, heartbeat: HEARTBEAT }) : url,
   beans: [...(has('worker') ? workers : []), ...(has('bridge') ? archivists : [])],
   bridges: has('bridge') ? [toArchive] : [],
   destinations: has('sender') ? [orders, jobs, quotes] : [],
   resources: has('sender') ? [withOutbox] : [],
-  http: has('broker') ? { port: settings.port, broker: true } : undefined,
+  http: has('broker') ? { port: settings.port, broker: { heartbeat: HEARTBEAT } } : undefined,
   producers: { timeout: SEND_TIMEOUT },
   stopTimeout: STOP_TIMEOUT,
   logger: pino({ base: { life } }, pino.destination({ dest: settings.log, sync: true })),
@@ -59,7 +60,8 @@ const commands = {
 };
 
 process.on('disconnect', () => process.exit(1));
-process.on('message', async ({ id, command }) => {
+process.on('message', async ({ id, command, isBehind }) => {
+  sender.isBehind = isBehind ?? sender.isBehind;
   if (!command) return;
   try {
     process.send({ id, answer: await commands[command]() });

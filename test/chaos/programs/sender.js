@@ -16,6 +16,8 @@ const ignore = () => {};
 export class Sender {
   #random = seeded(settings.seed, settings.life);
   #nextFate = this.#random.deck(FATES);
+  /** The workers are, so it sends less. */
+  isBehind = false;
   #isResting = false;
   #lanes = [];
 
@@ -97,7 +99,7 @@ export class Sender {
 
   /** Resolves to whether to go on. */
   async #pause() {
-    if (!this.#isResting) await setTimeout(this.#random.between(0, 2 * settings.pace));
+    if (!this.#isResting) await setTimeout(this.#random.between(0, 2 * settings.pace) * (this.isBehind ? 8 : 1));
     return !this.#isResting;
   }
 }
