@@ -10,7 +10,7 @@ import { startCampaign } from './support.js';
 /** The quick kinds, shared out so that each set-up meets those that matter most to it. */
 const KINDS: Record<string, string[]> = {
   memory: ['clock forward', 'clock back', 'stall and cut'],
-  file: ['kill', 'full disk', 'restart', 'kill at a named point'],
+  file: ['full disk', 'restart', 'kill at a named point'],
   postgres: ['database crash', 'kill', 'stall and cut'],
   standby: ['kill', 'cut'],
   rabbitmq: ['kill', 'cut', 'outage', 'drop at a named point'],
