@@ -56,6 +56,8 @@ export interface RabbitMqSettings {
   readonly routingKey?: string | undefined;
   /** With `unitOfOrder`, how many queues the units are spread over. It cannot change later. Default: 8. */
   readonly partitions?: number | undefined;
+  /** For a queue that only beanpost reads: small messages sent together travel as one AMQP message. Default: `false`. */
+  readonly pack?: boolean | undefined;
 }
 
 /** Where a message goes when it fails for good or expires. `'log'` and `'discard'` delete it. */

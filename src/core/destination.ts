@@ -183,6 +183,7 @@ const rabbitMqSettings = optionsOf({
   exchange: headerText.optional(),
   routingKey: valueThat<string>((value) => value === '' || isHeaderText(value), 'text of up to 255 bytes').optional(),
   partitions: wholeNumber(1, 256).optional(),
+  pack: flag.optional(),
 }).refine(({ existing, exchange, routingKey }) => existing || (exchange ?? routingKey) === undefined, {
   error: 'must have { existing: true } to name an exchange or routing key',
 });

@@ -95,9 +95,10 @@ export const suites: Record<string, Suite> = {
         isAside: prefetch > 100,
       })),
     );
+    const packed = { label: 'beanpost, packed', subject: 'beanpost', address: `${address}#pack`, isAside: true };
     const ceiling = { label: 'amqplib', subject: 'amqplib', address, isAside: true };
     return {
-      entrants: [{ label: 'beanpost', subject: 'beanpost', address, lacks: ['server'] }, ...frameworks, ceiling],
+      entrants: [{ label: 'beanpost', subject: 'beanpost', address, lacks: ['server'] }, packed, ...frameworks, ceiling],
       stop,
     };
   },

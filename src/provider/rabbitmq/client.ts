@@ -1,3 +1,4 @@
+import type { Scatter } from './hold.js';
 import { type Clock, endsBy, type Timer } from '../../core/clock.js';
 import { isDurable, isSessionsTemporaryName, type Spec } from '../../core/destination-spec.js';
 import { BeanpostError } from '../../core/errors.js';
@@ -6,7 +7,7 @@ import { exclusivityConflict } from '../in-use.js';
 import type { Pauses } from '../pauses.js';
 import type { Consumer, Environment, Health, Outgoing, Settlement, Source } from '../provider.js';
 import { Reconnector } from '../reconnector.js';
-import { commitTo } from './commit.js';
+import { commitTo, scatter } from './commit.js';
 import { CALL_LIMIT, Connection } from './connection.js';
 import { RabbitConsumer } from './consumer.js';
 import { TEMPORARY_LIFE } from './layout.js';
@@ -61,6 +62,8 @@ export class Client implements AdminParts {
     throw new BeanpostError('CONNECTION_FAILED', `There is ${this.connectionProblem()}.`);
   };
 
+  readonly scatter: Scatter = (queue, packs) => scatter(this.publisher, queue, packs, this.clock.elapsed() + CALL_LIMIT);
+
   health(): Health {
     const site = this.site();
     const problem = this.connectionProblem();
@@ -109,6 +112,7 @@ export class Client implements AdminParts {
       pauses: this.pauses,
       consumerTimeout: this.settings.consumerTimeout,
       site: this.site,
+      scatter: this.scatter,
       publish: (outgoing) => this.commit([outgoing], [], this.clock.elapsed() + CALL_LIMIT),
       onClosed: (closed) => this.forget(closed),
     });

@@ -1,5 +1,6 @@
+import { moveTo } from '../outgoing.js';
 import type { Outgoing, Retry, Settlement } from '../provider.js';
-import { type Handout, openHandout } from './hold.js';
+import { type Handout, type Hold, openHandout } from './hold.js';
 import type { Publisher } from './publisher.js';
 import { Shipment } from './shipment.js';
 
@@ -36,6 +37,18 @@ export function commitTo(
   });
   if (shipment.parcels.length > 0) publisher.ship(shipment);
   else shipment.end(undefined);
+  return shipment.ended;
+}
+
+export function scatter(publisher: Publisher, queue: string, packs: readonly Hold[], deadline: number): Promise<void> {
+  const shipment = new Shipment(deadline, () => {});
+  for (const pack of packs) {
+    for (const { envelope, attempts, deliveries: ended, handout } of pack.messages) {
+      const deliveries = ended + Number(pack.interrupted || handout !== undefined);
+      shipment.add(moveTo({ kind: 'queue', name: queue }, envelope, {}), deliveries > 0 ? { attempts, deliveries } : undefined);
+    }
+  }
+  publisher.ship(shipment);
   return shipment.ended;
 }
 

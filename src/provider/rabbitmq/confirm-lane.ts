@@ -1,3 +1,5 @@
+import { pack } from './pack.js';
+import { Packer } from './packer.js';
 import type { ConfirmChannel, Message } from 'amqplib';
 import { backoffDelay, RECOVERY_BACKOFF } from '../../core/backoff.js';
 import type { Clock, Timer } from '../../core/clock.js';
@@ -25,6 +27,8 @@ export interface LaneParts {
 interface Slot {
   parcel: Parcel | undefined;
   readonly routingKey: string;
+  /** Its own, or its pack's. */
+  readonly messageId: string | undefined;
 }
 
 /** A queue refuses publishes while it elects a leader, which takes far less than these tries last. */
@@ -37,6 +41,9 @@ export class ConfirmLane {
   private readonly waiting = new Backlog();
   private unconfirmed = new Fifo<Slot>();
   private inFlight = 0;
+  private readonly packer = new Packer((parcels) => this.publish(parcels));
+  /** Set while parcels wait for the end of the turn, to share a pack. */
+  private gathering: NodeJS.Immediate | undefined;
   private channel: ConfirmChannel | undefined;
   private busy = false;
   /** Parcels that will be tried again. They hold up nothing but their own unit of order. */
@@ -51,6 +58,15 @@ export class ConfirmLane {
 
   add(parcel: Parcel): void {
     this.waiting.push(parcel);
+    if (this.gathering) return;
+    if (this.waiting.size === 1 && this.parts.routes.packs(parcel.outgoing)) {
+      this.gathering = setImmediate(() => {
+        this.gathering = undefined;
+        this.pump();
+        for (const { shipment } of this.waiting) shipment.watch(this.parts.clock, this.parts.obstacle);
+      });
+      return;
+    }
     this.pump();
     if (this.waiting.size === 0) return;
     parcel.shipment.watch(this.parts.clock, this.parts.obstacle);
@@ -73,11 +89,18 @@ export class ConfirmLane {
       if (!site || site.connection.blocked || this.retiring || (this.suspects > 0 && this.inFlight > 0)) break;
       const now = clock.now();
       if (!this.channel || !routes.isReady(outgoing, now)) {
+        this.packer.closeAll();
         void this.prepare(parcel, site, now);
         return;
       }
-      this.publish(this.waiting.shift() as Parcel, this.channel, now);
+      this.waiting.shift();
+      if (this.suspects === 0 && routes.packs(outgoing)) this.packer.add(parcel);
+      else {
+        this.packer.close(outgoing.to.name);
+        this.publish([parcel], now);
+      }
     }
+    this.packer.closeAll();
     this.busy = false;
   }
 
@@ -123,37 +146,39 @@ export class ConfirmLane {
     });
     // A return comes ahead of its confirm, and has no tag.
     channel.on('return', ({ properties, fields }: Message) => {
-      for (const { parcel, routingKey } of this.unconfirmed) {
-        if (routingKey === fields.routingKey && parcel && parcel.outgoing.envelope.id === properties.messageId)
-          parcel.returned = true;
-      }
+      for (const { parcel, routingKey, messageId } of this.unconfirmed)
+        if (parcel && routingKey === fields.routingKey && messageId === properties.messageId) parcel.returned = true;
     });
   }
 
-  private publish(parcel: Parcel, channel: ConfirmChannel, now: number): void {
-    const { payload } = parcel.outgoing.envelope;
-    const { exchange, routingKey, options } = this.parts.routes.publicationOf(parcel.outgoing, parcel.history, now);
-    const content =
-      typeof payload === 'string'
-        ? Buffer.from(payload)
-        : Buffer.from(payload.buffer, payload.byteOffset, payload.length);
-    const slot: Slot = { parcel, routingKey };
+  /** Several go as one pack. */
+  private publish(parcels: readonly Parcel[], now: number = this.parts.clock.now()): void {
+    const { outgoing, history } = parcels[0] as Parcel;
+    const { exchange, routingKey, content, options } =
+      parcels.length === 1
+        ? this.parts.routes.publicationOf(outgoing, history, now)
+        : pack(outgoing.to.name, parcels.map((parcel) => parcel.outgoing.envelope), now);
+    const slots = parcels.map((parcel): Slot => ({ parcel, routingKey, messageId: options.messageId }));
+    const onAnswer = (refusal: unknown): void => {
+      for (const slot of slots) this.answered(slot, refusal);
+    };
     try {
-      channel.publish(exchange, routingKey, content, options, (refusal) => this.answered(slot, refusal));
+      if (!this.channel) return this.requeue(parcels);
+      this.channel.publish(exchange, routingKey, content, options, onAnswer);
     } catch (error) {
-      if ((error as Error).name === 'IllegalOperationError') this.lost(undefined, parcel);
-      else
-        this.fail(
-          parcel,
-          new BeanpostError('NOT_SENT', `Not sent: ${describeError(error).message}.`, { cause: error }),
-        );
+      if ((error as Error).name === 'IllegalOperationError') return this.lost(undefined, parcels);
+      const notSent = new BeanpostError('NOT_SENT', `Not sent: ${describeError(error).message}.`, { cause: error });
+      for (const parcel of parcels) this.fail(parcel, notSent);
       return;
     }
-    parcel.returned = false;
-    parcel.wasPublished = true;
-    this.unconfirmed.push(slot);
-    this.inFlight++;
-    this.watchConfirms(parcel.shipment.deadline);
+    for (const slot of slots) {
+      const parcel = slot.parcel as Parcel;
+      parcel.returned = false;
+      parcel.wasPublished = true;
+      this.unconfirmed.push(slot);
+      this.watchConfirms(parcel.shipment.deadline);
+    }
+    this.inFlight += slots.length;
   }
 
   /** A queue with no majority may never answer. One timer, set for the earliest deadline, serves the whole lane. */
@@ -187,7 +212,7 @@ export class ConfirmLane {
       this.parts.finished(parcel);
     }
     if (this.retiring && this.inFlight === 0) this.dropChannel();
-    if (this.waiting.size > 0) this.pump();
+    if (this.waiting.size > 0 && !this.gathering) this.pump();
   }
 
   /** On 3.10, a channel that first used a queue while its leader was dead goes on refusing after the election. */
@@ -256,9 +281,9 @@ export class ConfirmLane {
   }
 
   /** What was unconfirmed is published again, with the same ids. */
-  private lost(error: Error | undefined, unpublished?: Parcel): void {
+  private lost(error: Error | undefined, unpublished: readonly Parcel[] = []): void {
     this.forgetChannel();
-    if (unpublished) this.requeue([unpublished]);
+    this.requeue(unpublished);
     const [only] = this.inFlight === 1 ? [...this.unconfirmed].filter((slot) => slot.parcel) : [];
     if (error && only?.parcel) {
       const { parcel } = only;

@@ -1,3 +1,4 @@
+import type { Scatter } from './hold.js';
 import {
   isDurable,
   isTemporaryName,
@@ -11,7 +12,7 @@ import type { Pauses } from '../pauses.js';
 import type { Consumer, Delivery, Environment, Outgoing, Source } from '../provider.js';
 import { Exclusivity } from './exclusivity.js';
 import { Feed } from './feed.js';
-import { isForeign, partitionQueue, partitionsOf, withoutPartition } from './layout.js';
+import { isForeign, isPacked, partitionQueue, partitionsOf, withoutPartition } from './layout.js';
 import { Notes } from './notes.js';
 import { PrefetchGauge } from './prefetch.js';
 import type { Routes } from './routes.js';
@@ -25,6 +26,7 @@ export interface ConsumerParts {
   readonly routes: Routes;
   readonly pauses: Pauses;
   readonly consumerTimeout: number;
+  readonly scatter: Scatter;
   site(): Site | undefined;
   publish(outgoing: Outgoing): Promise<void>;
   onClosed(consumer: RabbitConsumer): Promise<void>;
@@ -78,7 +80,8 @@ export class RabbitConsumer implements Consumer {
         longestRetry: isPartition || !isDurable(spec) ? longestHold : undefined,
         longestHold,
         notes,
-        gauge: new PrefetchGauge(concurrency(), source.prefetch),
+        gauge: new PrefetchGauge(isPacked(spec) ? 1 : concurrency(), source.prefetch),
+        scatter: parts.scatter,
         clock: environment.clock,
         environment,
         queue: () => (isPartition ? partitionQueue(spec.name, index - 1) : routes.nameOnBroker(spec.name)),

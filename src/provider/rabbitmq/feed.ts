@@ -190,11 +190,13 @@ export class Feed {
       if (!tap) return;
       this.failures = 0;
       const now = clock.elapsed();
+      // A prefetch counts packs.
+      const inPacks = (messages: number): number => Math.ceil(messages / tap.density);
       const load = {
-        concurrency: this.plan.concurrency(),
-        stalled: tap.lineup.stalled,
+        concurrency: inPacks(this.plan.concurrency()),
+        stalled: inPacks(tap.lineup.stalled),
         held: tap.holds.size,
-        out: tap.out,
+        out: inPacks(tap.out),
       };
       const size = gauge.measure(now - since, load);
       if (gauge.isActive || size !== undefined) this.measureSoon();

@@ -1,3 +1,4 @@
+import { unpack } from './pack.js';
 import { hash } from 'node:crypto';
 import type { Message } from 'amqplib';
 import { BeanpostError } from '../../core/errors.js';
@@ -6,6 +7,12 @@ import type { Envelope } from '../../core/message.js';
 import type { Delivery, Outgoing, Retry, Settlement } from '../provider.js';
 import type { Shipment } from './shipment.js';
 import { historyOf, returnsOf, toEnvelope } from './wire.js';
+
+interface Membership {
+  readonly pack: Hold;
+  readonly index: number;
+  readonly envelope: Envelope;
+}
 
 /** A message that the broker has given to one of our channels, and that we have not acknowledged. */
 export class Hold {
@@ -21,6 +28,10 @@ export class Hold {
   handout: Handout | undefined;
   older: Hold | undefined;
   newer: Hold | undefined;
+  /** For a pack, its messages that are not yet acknowledged. They have its tag, and only it is known to the channel. */
+  readonly members: Set<Hold> | undefined;
+  /** For a pack, how many messages it came with; else 1. */
+  readonly count: number = 1;
   private readonly deliveriesOnArrival: number;
   /** Otherwise the envelope has the time of its arrival, which differs for each delivery. */
   private readonly isStamped: boolean;
@@ -30,16 +41,38 @@ export class Hold {
     now: number,
     /** On the elapsed clock. */
     readonly since: number,
+    readonly within?: Membership,
   ) {
     const { attempts, deliveries } = historyOf(message);
     this.tag = message.fields.deliveryTag;
     this.returns = returnsOf(message);
-    this.envelope = toEnvelope(message, now);
+    this.envelope = within?.envelope ?? toEnvelope(message, now);
     this.attempts = attempts;
     this.deliveries = deliveries;
     this.deliveriesOnArrival = deliveries;
     this.isStamped = Number.isSafeInteger(message.properties.timestamp);
-    this.interrupted = message.fields.redelivered;
+    this.interrupted = message.fields.redelivered && !within;
+    const packed = within ? undefined : unpack(message);
+    if (!packed) return;
+    this.count = packed.length;
+    this.members = new Set(packed.map((envelope, index) => new Hold(message, now, since, { pack: this, index, envelope })));
+  }
+
+  /** Some of its messages are done, and would come again with the rest. */
+  get isBroken(): boolean {
+    return this.members !== undefined && this.members.size > 0 && this.members.size < this.count;
+  }
+
+  /** Itself, or what is left of a pack. */
+  get messages(): Iterable<Hold> {
+    return this.members ?? [this];
+  }
+
+  /** Returns what can now be acknowledged to the broker, if anything. */
+  finish(): Hold | undefined {
+    const pack = this.within?.pack;
+    pack?.members?.delete(this);
+    return pack?.members?.size ? undefined : (pack ?? this);
   }
 
   /** The same for each delivery of this copy of the message, in any process. */
@@ -50,6 +83,9 @@ export class Hold {
     return hash('sha256', `${identity}\n${replayCount}\n${this.deliveriesOnArrival}`, 'base64').slice(0, 16);
   }
 }
+
+/** Publishes what is left of packs to their queue, singly. Once it resolves, the packs can be acknowledged. */
+export type Scatter = (queue: string, packs: readonly Hold[]) => Promise<void>;
 
 /** Whatever has the channel that a hold belongs to. */
 export interface Holder {

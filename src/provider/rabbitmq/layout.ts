@@ -82,6 +82,10 @@ export function queuesOf(name: string, partitions: number): string[] {
 }
 
 /** An app's reply queue, or a session's temporary queue or topic. */
+export function isPacked(spec: Spec): boolean {
+  return spec.kind === 'queue' && spec.rabbitmq?.pack === true;
+}
+
 export function isTemporary(spec: Spec): boolean {
   return spec.kind !== 'subscription' && isTemporaryName(spec.name);
 }

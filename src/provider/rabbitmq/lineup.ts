@@ -21,7 +21,7 @@ export class Lineup {
     private readonly onReady: () => void,
   ) {
     this.ready = new OrderedSet(
-      (a, b) => a.tag - b.tag,
+      (a, b) => a.tag - b.tag || (a.within?.index ?? 0) - (b.within?.index ?? 0),
       () => true,
     );
   }

@@ -6,7 +6,7 @@ import type { Envelope } from '../../core/message.js';
 import type { Delivery, Page, Settlement } from '../provider.js';
 import type { Caller } from './caller.js';
 import { closeChannel, inTime, watchChannel } from './connection.js';
-import { Handout, Hold, type Holder } from './hold.js';
+import { Handout, Hold, type Holder, type Scatter } from './hold.js';
 import { Holds } from './holds.js';
 import { Scoop } from './scoop.js';
 import { unsupported } from './unsupported.js';
@@ -49,6 +49,7 @@ export class Look implements Holder {
     readonly source: string,
     private readonly caller: Caller,
     private readonly clock: Clock,
+    private readonly scatter: Scatter,
   ) {
     this.holds = new Holds(channel, clock);
     this.scoop = new Scoop(channel, source, clock);
@@ -56,7 +57,7 @@ export class Look implements Holder {
       this.end = resolve;
     });
     watchChannel(channel, () => {
-      for (const { handout } of this.holds) handout?.lose();
+      for (const hold of this.holds) for (const { handout } of hold.messages) handout?.lose();
       if (this.out > 0) this.end();
     });
   }
@@ -82,12 +83,14 @@ export class Look implements Holder {
       const isNew = hold !== undefined && passed >= skip;
       if (isNew && kind !== 'browse') unseen = (unseen ?? behind + 1) - 1;
       more = hold !== undefined && behind > 0 && unseen !== 0;
-      const chosen = isNew && (matches?.(hold.envelope) ?? true);
-      if (!chosen || kind !== 'withdrawal') passed++;
-      if (chosen) {
-        items.push(new Handout(hold, this, undefined));
-        bytes += hold.envelope.payload.length;
-      } else if (hold) dropBody(hold);
+      // A page does not end inside a pack, since the cursor counts AMQP messages.
+      const chosen = isNew ? [...hold.messages].filter(({ envelope }) => matches?.(envelope) ?? true) : [];
+      if (chosen.length === 0 || kind !== 'withdrawal') passed++;
+      if (hold && chosen.length === 0) dropBody(hold);
+      for (const each of chosen) {
+        items.push(new Handout(each, this, undefined));
+        bytes += each.envelope.payload.length;
+      }
     }
     // A quorum queue puts messages back behind those that it has put back before, so all of those must go round too.
     if (this.isAmongReturned && this.holds.size < putBack)
@@ -101,7 +104,9 @@ export class Look implements Holder {
   }
 
   settle(hold: Hold, { kind }: Settlement): void {
-    if (kind === 'acknowledge') this.holds.acknowledge(hold);
+    const whole = kind === 'acknowledge' ? hold.finish() : undefined;
+    hold.handout = undefined;
+    if (whole) this.holds.acknowledge(whole);
     this.hasAcknowledged ||= kind === 'acknowledge';
     this.out--;
     void this.endIfSettled();
@@ -112,6 +117,7 @@ export class Look implements Holder {
   /** Closing is what puts messages back in order; a rejection would shuffle them. */
   async endIfSettled(): Promise<void> {
     if (this.out > 0) return;
+    await this.mendPacks();
     const deadline = this.clock.elapsed() + RETURN_LIMIT;
     this.holds.flush();
     this.depth = this.holds.size + Number(this.hasAcknowledged);
@@ -119,6 +125,16 @@ export class Look implements Holder {
     await closeChannel(this.channel, this.clock);
     await this.awaitReturn(deadline).catch(() => {});
     this.end();
+  }
+
+  /** What was not taken out of a pack goes to the back of the queue. If that fails, the whole pack stays. */
+  private async mendPacks(): Promise<void> {
+    const broken = [...this.holds].filter((hold) => hold.isBroken);
+    if (broken.length === 0) return;
+    await this.scatter(this.source, broken).then(
+      () => broken.forEach((pack) => void this.holds.acknowledge(pack)),
+      () => {},
+    );
   }
 
   /** Those in front of `skip` are needed only for their places. */
@@ -147,4 +163,5 @@ export class Look implements Holder {
 
 function dropBody(hold: Hold): void {
   hold.envelope = { ...hold.envelope, payload: '' };
+  hold.members?.clear();
 }

@@ -1,3 +1,4 @@
+import type { Scatter } from './hold.js';
 import type { Clock } from '../../core/clock.js';
 import { type Spec, withoutParkingSuffix } from '../../core/destination-spec.js';
 import { BeanpostError } from '../../core/errors.js';
@@ -18,6 +19,7 @@ export interface AdminParts {
   readonly routes: Routes;
   readonly clock: Clock;
   readonly consumers: ReadonlySet<RabbitConsumer>;
+  readonly scatter: Scatter;
   connectedSite(): Promise<Site>;
 }
 
@@ -109,7 +111,7 @@ export class RabbitAdmin implements ProviderAdmin {
       for (const { tap } of consumer.feeds) {
         const held = tap ? tap.out + tap.lineup.resting : 0;
         pending += held;
-        current += (tap?.holds.size ?? 0) - held;
+        current += (tap?.messages.length ?? 0) - held;
       }
     }
     const total = current + pending + acknowledged;
@@ -137,8 +139,8 @@ export class RabbitAdmin implements ProviderAdmin {
       const [skip = 0, unseen] = readCursor(range.cursor);
       const site = await this.parts().connectedSite();
       await this.assertBrowsable(site, name);
-      const { clock } = this.parts();
-      const look = new Look(await inTime(clock, site.connection.consuming.createChannel()), name, site.caller, clock);
+      const { clock, scatter } = this.parts();
+      const look = new Look(await inTime(clock, site.connection.consuming.createChannel()), name, site.caller, clock, scatter);
       const putBack = this.depths.get(name) ?? 0;
       void look.ended.then(() => this.depths.set(name, look.depth));
       try {

@@ -1,3 +1,4 @@
+import { fitsPack } from './pack.js';
 import { isDeepStrictEqual } from 'node:util';
 import {
   type DestinationSpec,
@@ -15,6 +16,7 @@ import { enterDelay, LONGEST_DELAY, levelsFor, ticksUntil } from './delays.js';
 import {
   hasPriorities,
   isForeign,
+  isPacked,
   isTemporary,
   partitionOf,
   partitionQueue,
@@ -37,6 +39,7 @@ interface Readiness {
 export interface Publication {
   readonly exchange: string;
   readonly routingKey: string;
+  readonly content: Buffer;
   readonly options: PublishOptions;
 }
 
@@ -158,30 +161,35 @@ export class Routes {
     }
   }
 
+  packs(outgoing: Outgoing): boolean {
+    return isPacked(this.specOf(outgoing)) && fitsPack(outgoing);
+  }
+
   /** Only for a message that `isReady`. */
   publicationOf(outgoing: Outgoing, history: History | undefined, now: number): Publication {
     const { envelope, role } = outgoing;
     const spec = this.specOf(outgoing);
     const options = toPublishOptions(outgoing, history);
+    const content = contentOf(envelope);
     if (options.replyTo !== undefined) options.replyTo = this.nameOnBroker(options.replyTo);
     // Elsewhere the broker would let a high priority overtake, even within a unit of order.
     if (hasPriorities(spec) || isForeign(spec)) options.priority = envelope.priority;
     if (needsNothing(outgoing)) {
       options.mandatory = role !== 'reply';
       if (role === 'reply' && isTemporaryName(spec.name)) options.persistent = false; // Its caller waits in memory.
-      if (spec.kind !== 'topic') return { exchange: '', routingKey: this.nameOnBroker(spec.name), options };
-      return { exchange: spec.name, routingKey: '', options: { ...options, mandatory: false } };
+      if (spec.kind !== 'topic') return { exchange: '', routingKey: this.nameOnBroker(spec.name), content, options };
+      return { exchange: spec.name, routingKey: '', content, options: { ...options, mandatory: false } };
     }
     const ticks = ticksUntil(outgoing.due, now);
     // A time to live would cut a delay short, so a delayed message expires only when a consumer meets it.
-    if (ticks > 0) return { exchange: enterDelay(ticks, options), routingKey: spec.name, options };
+    if (ticks > 0) return { exchange: enterDelay(ticks, options), routingKey: spec.name, content, options };
     if (!isForeign(spec) || isRequest(envelope)) options.expiration = timeToLive(envelope, now);
     options.mandatory = spec.kind !== 'topic';
     const { exchange, routingKey } = this.addressOf(spec, envelope, role);
-    return { exchange, routingKey, options };
+    return { exchange, routingKey, content, options };
   }
 
-  private addressOf(spec: Spec, { unitOfOrder }: Envelope, role: Outgoing['role']): Omit<Publication, 'options'> {
+  private addressOf(spec: Spec, { unitOfOrder }: Envelope, role: Outgoing['role']): Omit<Publication, 'content' | 'options'> {
     const { name } = spec;
     const partitions = this.ready.get(name)?.partitions;
     const partition = partitions && unitOfOrder !== undefined ? partitionOf(unitOfOrder, partitions) : undefined;
@@ -237,4 +245,8 @@ export class Routes {
 /** A reply's address, or another's temporary queue, is never declared. */
 function needsNothing({ role, to }: Outgoing): boolean {
   return role === 'reply' || isTemporaryName(to.name);
+}
+
+function contentOf({ payload }: Envelope): Buffer {
+  return typeof payload === 'string' ? Buffer.from(payload) : Buffer.from(payload.buffer, payload.byteOffset, payload.length);
 }

@@ -3,7 +3,7 @@ import { type Clock, endsBy } from '../../core/clock.js';
 import type { Envelope } from '../../core/message.js';
 import type { Delivery, Outgoing, Retry, Settlement } from '../provider.js';
 import { closeChannel, inTime, watchChannel } from './connection.js';
-import { Handout, Hold, type Holder } from './hold.js';
+import { Handout, Hold, type Holder, type Scatter } from './hold.js';
 import { Holds } from './holds.js';
 import { Lineup } from './lineup.js';
 import type { Notes } from './notes.js';
@@ -21,6 +21,7 @@ export interface TapPlan {
   readonly notes: Notes | undefined;
   readonly gauge: PrefetchGauge;
   readonly clock: Clock;
+  readonly scatter: Scatter;
   onReady(): void;
   /** A message has come, or has been settled. */
   onActivity(): void;
@@ -42,6 +43,8 @@ export class Tap implements Holder {
   readonly ended: Promise<string>;
   /** Handed out and unsettled. */
   out = 0;
+  /** The messages in each AMQP message, of late. */
+  density = 1;
   onDrained: (() => void) | undefined;
   private consumerTag: string | undefined;
   /** The current consumer's prefetch, and where its messages begin. */
@@ -49,6 +52,7 @@ export class Tap implements Holder {
   /** From the first redelivered message on, until its notes have been read. */
   private unchecked: Hold[] = [];
   private checking: Promise<void> | undefined;
+  private readonly scattering = new Set<Promise<void>>();
   private state: 'open' | 'closing' | 'closed' = 'open';
   private cancellation: string | undefined;
 
@@ -69,6 +73,11 @@ export class Tap implements Holder {
 
   get source(): string {
     return this.plan.source;
+  }
+
+  /** All that it holds, with each pack as its messages. */
+  get messages(): Hold[] {
+    return [...this.holds].flatMap((hold) => [...hold.messages]);
   }
 
   async consume(prefetch: number, priority?: number): Promise<void> {
@@ -132,12 +141,10 @@ export class Tap implements Holder {
     const { recorded, deliveryCount } = hold.handout as Handout;
     hold.handout = undefined;
     if (settlement.kind === 'acknowledge') {
-      this.holds.acknowledge(hold);
-      if (recorded !== undefined) this.holds.flush(); // Ahead of the next suspect's run, and so of its crash.
+      const whole = hold.finish();
+      if (whole) this.acknowledge(whole, recorded !== undefined);
       this.lineup.remove(hold);
-      this.plan.gauge.noteSettled(hold.envelope.payload.length);
       this.plan.onAcknowledged();
-      if (hold.returns !== 0 || recorded !== undefined) this.plan.notes?.discard(hold);
     } else {
       if (settlement.kind === 'retry') {
         hold.envelope = { ...hold.envelope, firstError: settlement.firstError };
@@ -169,8 +176,11 @@ export class Tap implements Holder {
     const { clock, notes } = this.plan;
     const briefly = (step: Promise<unknown>): Promise<boolean> => endsBy(clock, clock.elapsed() + CLOSE_STEP, step);
     const deadline = clock.elapsed() + CLOSE_STEP;
-    const commits = [...this.holds].flatMap((hold) => hold.handout?.shipment?.ended ?? []);
+    const commits = this.messages.flatMap((hold) => hold.handout?.shipment?.ended ?? []);
     await endsBy(clock, deadline, Promise.allSettled(commits));
+    const broken = [...this.holds].filter((hold) => hold.isBroken);
+    if (broken.length > 0 && this.state === 'closing') this.scatter(broken);
+    if (this.scattering.size > 0) await briefly(Promise.all(this.scattering));
     this.holds.flush();
     const stopping = this.awaitLull(CLOSE_STEP / 2).then(() => this.stopDeliveries());
     await briefly(stopping.then(() => this.checking));
@@ -222,17 +232,45 @@ export class Tap implements Holder {
       void closeChannel(this.channel, this.plan.clock);
       return;
     }
-    const { clock, notes, admits, gauge } = this.plan;
+    const { clock, notes, admits } = this.plan;
     const hold = new Hold(message, clock.now(), clock.elapsed());
     this.holds.add(hold);
-    if (admits && !admits(message, hold.envelope)) {
-      this.holds.acknowledge(hold);
-      gauge.noteSettled(hold.envelope.payload.length);
-    } else if (this.checking || (hold.interrupted && notes)) {
+    this.density += (hold.count - this.density) / 4;
+    if (admits && !admits(message, hold.envelope)) this.acknowledge(hold, false);
+    else if (this.checking || (hold.interrupted && notes)) {
       this.unchecked.push(hold);
       this.checking ??= this.check(notes as Notes);
-    } else this.lineup.add(hold);
+    } else this.lineUp(hold);
     this.plan.onActivity();
+  }
+
+  /** Any message of an interrupted pack may have crashed a process, and only on its own can that be charged to it. */
+  private lineUp(hold: Hold): void {
+    if (!hold.members) this.lineup.add(hold);
+    else if (this.state !== 'open') return;
+    else if (hold.interrupted) this.scatter([hold]);
+    else for (const member of hold.members) this.lineup.add(member);
+  }
+
+  /** If that fails, the packs come again on a new channel. */
+  private scatter(packs: readonly Hold[]): void {
+    const scattering = this.plan.scatter(this.source, packs).then(
+      () => packs.forEach((pack) => void this.acknowledge(pack, false)),
+      () => closeChannel(this.channel, this.plan.clock),
+    );
+    for (const pack of packs) {
+      for (const { handout } of pack.messages) handout?.lose();
+      pack.members?.clear();
+    }
+    this.scattering.add(scattering);
+    void scattering.then(() => this.scattering.delete(scattering));
+  }
+
+  private acknowledge(hold: Hold, wasRecorded: boolean): void {
+    this.holds.acknowledge(hold);
+    if (wasRecorded) this.holds.flush(); // Ahead of the next suspect's run, and so of its crash.
+    this.plan.gauge.noteSettled(hold.envelope.payload.length);
+    if (hold.returns !== 0 || wasRecorded) this.plan.notes?.discard(hold);
   }
 
   private async check(notes: Notes): Promise<void> {
@@ -242,7 +280,7 @@ export class Tap implements Holder {
       this.unchecked = [];
       const redelivered = holds.filter((hold) => hold.interrupted);
       if (redelivered.length > 0) await notes.restore(redelivered);
-      if ((this.state as string) !== 'closed') for (const hold of holds) this.lineup.add(hold);
+      if ((this.state as string) !== 'closed') for (const hold of holds) this.lineUp(hold);
     }
     this.checking = undefined;
   }
@@ -258,7 +296,7 @@ export class Tap implements Holder {
     const unexpected = this.state === 'open';
     this.state = 'closed';
     this.lineup.close();
-    const handouts = [...this.holds].flatMap(({ handout }) => handout ?? []);
+    const handouts = this.messages.flatMap(({ handout }) => handout ?? []);
     // All are lost before anybody is told, or the rest of a batch would be retried, as copies.
     for (const handout of handouts) handout.lose();
     if (unexpected) for (const handout of handouts) this.plan.onLost(handout);

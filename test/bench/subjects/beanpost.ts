@@ -29,9 +29,11 @@ function siteOf(address: string, name: string, queues: string[]) {
   return { provider: `file:${folder}`, clear: () => rm(folder, { recursive: true }) };
 }
 
-const open: OpenSubject = async (address, name) => {
-  const input = queue(`${name}.in`, { schema: Order, reply: Order.optional() });
-  const output = queue(`${name}.out`, { schema: Order });
+const open: OpenSubject = async (given, name) => {
+  const [address = '', variant] = given.split('#');
+  const rabbitmq = variant === 'pack' ? { pack: true } : undefined;
+  const input = queue(`${name}.in`, { schema: Order, reply: Order.optional(), rabbitmq });
+  const output = queue(`${name}.out`, { schema: Order, rabbitmq });
   const { provider, clear } = siteOf(address, name, [input.name, output.name]);
   const app = createApp({ provider, destinations: [input, output], logger: false });
   await app.start();
@@ -54,7 +56,8 @@ const open: OpenSubject = async (address, name) => {
       return app.addBean(MessageDriven(input, { concurrency: CONCURRENCY })(Consumer));
     },
     unsettled: () => held(input),
-    forwarded: () => held(output),
+    // The broker counts a pack as one message.
+    forwarded: () => (rabbitmq ? app.admin.purge(output) : held(output)),
     async close() {
       if (address.startsWith('ws')) await app.admin.purge(input).then(() => app.admin.delete(output, { force: true }));
       await app.stop();
