@@ -98,7 +98,12 @@ export const suites: Record<string, Suite> = {
     const packed = { label: 'beanpost, packed', subject: 'beanpost', address: `${address}#pack`, isAside: true };
     const ceiling = { label: 'amqplib', subject: 'amqplib', address, isAside: true };
     return {
-      entrants: [{ label: 'beanpost', subject: 'beanpost', address, lacks: ['server'] }, packed, ...frameworks, ceiling],
+      entrants: [
+        { label: 'beanpost', subject: 'beanpost', address, lacks: ['server'] },
+        packed,
+        ...frameworks,
+        ceiling,
+      ],
       stop,
     };
   },

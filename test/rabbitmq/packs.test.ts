@@ -27,7 +27,9 @@ onEachBroker('a packed queue', (broker) => {
     const app = await filled(url, 600);
     await eventually(async () => expect(await depthOf(url)).toBe(3));
     const seen: unknown[] = [];
-    await app.addBean(bean(work, {}, (n, { message }) => void seen.push([n, message.id, message.properties, message.redelivered])));
+    await app.addBean(
+      bean(work, {}, (n, { message }) => void seen.push([n, message.id, message.properties, message.redelivered])),
+    );
     await eventually(() => expect(seen).toEqual(range(600).map((n) => [n, `m${n}`, { n }, false])));
     await drained(app, work);
   });
@@ -57,9 +59,9 @@ onEachBroker('a packed queue', (broker) => {
     await first.stop();
     const flags = new Set<boolean>();
     const handle = (n: number, { message }: Context) => {
- seen.push(n);
- flags.add(message.redelivered);
- };
+      seen.push(n);
+      flags.add(message.redelivered);
+    };
     const second = await startApp({ provider: url, beans: [bean(work, {}, handle)] });
     await eventually(() => expect(sorted(seen)).toEqual(range(300)));
     await drained(second, work);
@@ -104,7 +106,9 @@ onEachBroker('a packed queue', (broker) => {
     const app = await filled(url, 1);
     await (await plainChannel(url)).deleteQueue('work');
     await Promise.all(range(5).map((n) => app.send(work, n)));
-    await eventually(async () => expect((await app.admin.browse(work)).messages.map(({ body }) => body)).toEqual(range(5)));
+    await eventually(async () =>
+      expect((await app.admin.browse(work)).messages.map(({ body }) => body)).toEqual(range(5)),
+    );
   });
 
   it('parks a damaged pack whole', async () => {

@@ -1,4 +1,3 @@
-import type { Scatter } from './hold.js';
 import { type Clock, endsBy, type Timer } from '../../core/clock.js';
 import { isDurable, isSessionsTemporaryName, type Spec } from '../../core/destination-spec.js';
 import { BeanpostError } from '../../core/errors.js';
@@ -10,6 +9,7 @@ import { Reconnector } from '../reconnector.js';
 import { commitTo, scatter } from './commit.js';
 import { CALL_LIMIT, Connection } from './connection.js';
 import { RabbitConsumer } from './consumer.js';
+import type { Scatter } from './hold.js';
 import { TEMPORARY_LIFE } from './layout.js';
 import type { Address, Settings } from './options.js';
 import { PauseBoard } from './pause-board.js';
@@ -62,7 +62,8 @@ export class Client implements AdminParts {
     throw new BeanpostError('CONNECTION_FAILED', `There is ${this.connectionProblem()}.`);
   };
 
-  readonly scatter: Scatter = (queue, packs) => scatter(this.publisher, queue, packs, this.clock.elapsed() + CALL_LIMIT);
+  readonly scatter: Scatter = (queue, packs) =>
+    scatter(this.publisher, queue, packs, this.clock.elapsed() + CALL_LIMIT);
 
   health(): Health {
     const site = this.site();

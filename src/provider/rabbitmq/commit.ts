@@ -45,7 +45,10 @@ export function scatter(publisher: Publisher, queue: string, packs: readonly Hol
   for (const pack of packs) {
     for (const { envelope, attempts, deliveries: ended, handout } of pack.messages) {
       const deliveries = ended + Number(pack.interrupted || handout !== undefined);
-      shipment.add(moveTo({ kind: 'queue', name: queue }, envelope, {}), deliveries > 0 ? { attempts, deliveries } : undefined);
+      shipment.add(
+        moveTo({ kind: 'queue', name: queue }, envelope, {}),
+        deliveries > 0 ? { attempts, deliveries } : undefined,
+      );
     }
   }
   publisher.ship(shipment);

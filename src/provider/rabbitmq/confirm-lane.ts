@@ -1,5 +1,3 @@
-import { pack } from './pack.js';
-import { Packer } from './packer.js';
 import type { ConfirmChannel, Message } from 'amqplib';
 import { backoffDelay, RECOVERY_BACKOFF } from '../../core/backoff.js';
 import type { Clock, Timer } from '../../core/clock.js';
@@ -9,6 +7,8 @@ import { Fifo } from '../../core/fifo.js';
 import { isCallersAddress } from '../outgoing.js';
 import type { Outgoing } from '../provider.js';
 import { ACCESS_REFUSED, closeChannel, inTime, NOT_FOUND, replyCode, watchChannel } from './connection.js';
+import { pack } from './pack.js';
+import { Packer } from './packer.js';
 import type { Routes } from './routes.js';
 import { Backlog, type Parcel } from './shipment.js';
 import type { Site } from './site.js';
@@ -153,22 +153,29 @@ export class ConfirmLane {
 
   /** Several go as one pack. */
   private publish(parcels: readonly Parcel[], now: number = this.parts.clock.now()): void {
+    if (!this.channel) {
+      this.requeue(parcels); // The pack before it found the channel closed.
+      return;
+    }
     const { outgoing, history } = parcels[0] as Parcel;
     const { exchange, routingKey, content, options } =
       parcels.length === 1
         ? this.parts.routes.publicationOf(outgoing, history, now)
-        : pack(outgoing.to.name, parcels.map((parcel) => parcel.outgoing.envelope), now);
+        : pack(
+            outgoing.to.name,
+            parcels.map((parcel) => parcel.outgoing.envelope),
+            now,
+          );
     const slots = parcels.map((parcel): Slot => ({ parcel, routingKey, messageId: options.messageId }));
     const onAnswer = (refusal: unknown): void => {
       for (const slot of slots) this.answered(slot, refusal);
     };
     try {
-      if (!this.channel) return this.requeue(parcels);
       this.channel.publish(exchange, routingKey, content, options, onAnswer);
-    } catch (error) {
-      if ((error as Error).name === 'IllegalOperationError') return this.lost(undefined, parcels);
-      const notSent = new BeanpostError('NOT_SENT', `Not sent: ${describeError(error).message}.`, { cause: error });
-      for (const parcel of parcels) this.fail(parcel, notSent);
+    } catch (cause) {
+      const notSent = new BeanpostError('NOT_SENT', `Not sent: ${describeError(cause).message}.`, { cause });
+      if ((cause as Error).name === 'IllegalOperationError') this.lost(undefined, parcels);
+      else for (const parcel of parcels) this.fail(parcel, notSent);
       return;
     }
     for (const slot of slots) {

@@ -1,4 +1,3 @@
-import type { Scatter } from './hold.js';
 import {
   isDurable,
   isTemporaryName,
@@ -12,6 +11,7 @@ import type { Pauses } from '../pauses.js';
 import type { Consumer, Delivery, Environment, Outgoing, Source } from '../provider.js';
 import { Exclusivity } from './exclusivity.js';
 import { Feed } from './feed.js';
+import type { Scatter } from './hold.js';
 import { isForeign, isPacked, partitionQueue, partitionsOf, withoutPartition } from './layout.js';
 import { Notes } from './notes.js';
 import { PrefetchGauge } from './prefetch.js';

@@ -1,10 +1,10 @@
-import { unpack } from './pack.js';
 import { hash } from 'node:crypto';
 import type { Message } from 'amqplib';
 import { BeanpostError } from '../../core/errors.js';
 import { isMakeshiftId } from '../../core/ids.js';
 import type { Envelope } from '../../core/message.js';
 import type { Delivery, Outgoing, Retry, Settlement } from '../provider.js';
+import { unpack } from './pack.js';
 import type { Shipment } from './shipment.js';
 import { historyOf, returnsOf, toEnvelope } from './wire.js';
 
@@ -55,7 +55,9 @@ export class Hold {
     const packed = within ? undefined : unpack(message);
     if (!packed) return;
     this.count = packed.length;
-    this.members = new Set(packed.map((envelope, index) => new Hold(message, now, since, { pack: this, index, envelope })));
+    this.members = new Set(
+      packed.map((envelope, index) => new Hold(message, now, since, { pack: this, index, envelope })),
+    );
   }
 
   /** Some of its messages are done, and would come again with the rest. */

@@ -34,7 +34,13 @@ export function packedSize({ payload, properties }: Envelope): number {
 export function pack(queue: string, envelopes: readonly Envelope[], now: number): Publication {
   const frame = new FrameWriter();
   for (const envelope of envelopes)
-    frame.add([MESSAGE_ITEM, envelope.id, envelope.timestamp, frame.blob(envelope.payload), headersCell(frame, envelope)]);
+    frame.add([
+      MESSAGE_ITEM,
+      envelope.id,
+      envelope.timestamp,
+      frame.blob(envelope.payload),
+      headersCell(frame, envelope),
+    ]);
   const options = {
     messageId: randomId(),
     contentType: PACK_TYPE,
@@ -53,7 +59,8 @@ export function unpack({ properties, content }: Message): Envelope[] | undefined
   try {
     const frame = new FrameReader(content);
     const envelopes: Envelope[] = [];
-    while (frame.next() !== undefined) envelopes.push(checkedEnvelope(frame.text(), frame.number(), frame.blob(), frame.json()));
+    while (frame.next() !== undefined)
+      envelopes.push(checkedEnvelope(frame.text(), frame.number(), frame.blob(), frame.json()));
     return envelopes.length > 0 ? envelopes : undefined;
   } catch {
     return undefined;

@@ -1,4 +1,3 @@
-import type { Scatter } from './hold.js';
 import type { Clock } from '../../core/clock.js';
 import { type Spec, withoutParkingSuffix } from '../../core/destination-spec.js';
 import { BeanpostError } from '../../core/errors.js';
@@ -8,6 +7,7 @@ import { readCursor } from '../cursor.js';
 import type { Delivery, Page, ProviderAdmin, Range, Stats, View } from '../provider.js';
 import { inTime } from './connection.js';
 import type { RabbitConsumer } from './consumer.js';
+import type { Scatter } from './hold.js';
 import { isForeign, partitionsOf, queuesOf } from './layout.js';
 import { DEEPEST, Look, type Search } from './look.js';
 import type { Routes } from './routes.js';
@@ -140,7 +140,13 @@ export class RabbitAdmin implements ProviderAdmin {
       const site = await this.parts().connectedSite();
       await this.assertBrowsable(site, name);
       const { clock, scatter } = this.parts();
-      const look = new Look(await inTime(clock, site.connection.consuming.createChannel()), name, site.caller, clock, scatter);
+      const look = new Look(
+        await inTime(clock, site.connection.consuming.createChannel()),
+        name,
+        site.caller,
+        clock,
+        scatter,
+      );
       const putBack = this.depths.get(name) ?? 0;
       void look.ended.then(() => this.depths.set(name, look.depth));
       try {

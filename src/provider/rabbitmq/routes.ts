@@ -1,4 +1,3 @@
-import { fitsPack } from './pack.js';
 import { isDeepStrictEqual } from 'node:util';
 import {
   type DestinationSpec,
@@ -23,6 +22,7 @@ import {
   partitionsOf,
   unitsExchange,
 } from './layout.js';
+import { fitsPack } from './pack.js';
 import type { Topology } from './topology.js';
 import { assertSendable, assertSupported, unsupported } from './unsupported.js';
 import { type History, type PublishOptions, timeToLive, toPublishOptions } from './wire.js';
@@ -189,7 +189,11 @@ export class Routes {
     return { exchange, routingKey, content, options };
   }
 
-  private addressOf(spec: Spec, { unitOfOrder }: Envelope, role: Outgoing['role']): Omit<Publication, 'content' | 'options'> {
+  private addressOf(
+    spec: Spec,
+    { unitOfOrder }: Envelope,
+    role: Outgoing['role'],
+  ): Omit<Publication, 'content' | 'options'> {
     const { name } = spec;
     const partitions = this.ready.get(name)?.partitions;
     const partition = partitions && unitOfOrder !== undefined ? partitionOf(unitOfOrder, partitions) : undefined;
@@ -248,5 +252,7 @@ function needsNothing({ role, to }: Outgoing): boolean {
 }
 
 function contentOf({ payload }: Envelope): Buffer {
-  return typeof payload === 'string' ? Buffer.from(payload) : Buffer.from(payload.buffer, payload.byteOffset, payload.length);
+  return typeof payload === 'string'
+    ? Buffer.from(payload)
+    : Buffer.from(payload.buffer, payload.byteOffset, payload.length);
 }

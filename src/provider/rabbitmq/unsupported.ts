@@ -34,9 +34,14 @@ export function assertSupported(spec: DestinationSpec): void {
   }
   for (const { priority = DEFAULT_PRIORITY, delay, timeToLive } of [spec.defaults ?? {}, spec.overrides ?? {}])
     assertSendable(spec, priority, Boolean(delay), Boolean(timeToLive));
-  const isPlainQueue = spec.kind === 'queue' && !ordered && !hasPriorities(spec) && !isForeign(spec) && !isTemporary(spec);
+  const isPlainQueue =
+    spec.kind === 'queue' && !ordered && !hasPriorities(spec) && !isForeign(spec) && !isTemporary(spec);
   if (spec.rabbitmq?.pack && !isPlainQueue)
-    throw unsupported(spec, '"pack" on a topic, or on a queue that is ordered, sorted, existing or temporary', 'Remove it');
+    throw unsupported(
+      spec,
+      '"pack" on a topic, or on a queue that is ordered, sorted, existing or temporary',
+      'Remove it',
+    );
   if (!isForeign(spec)) return;
   const option = ordered ? 'unitOfOrder' : spec.kind === 'queue' && expiresTo ? 'expirationDestination' : undefined;
   if (option)

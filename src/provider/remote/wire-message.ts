@@ -1,6 +1,6 @@
 import { JSON_TYPE } from '../../core/body/codec.js';
-import { createEnvelope, DEFAULT_PRIORITY, type Envelope, type Payload } from '../../core/message.js';
 import { errorSchema, headerShape } from '../../core/header-schemas.js';
+import { createEnvelope, DEFAULT_PRIORITY, type Envelope, type Payload } from '../../core/message.js';
 import { HEADER_TEXT, headerText, invalidOption, isHeaderText, optionsOf, parseOptions } from '../../core/options.js';
 import { copyProperties } from '../../core/properties.js';
 import type { FrameWriter } from './frame.js';
@@ -11,7 +11,11 @@ export type WireHeaders = Partial<Omit<Envelope, 'id' | 'timestamp' | 'payload'>
 
 const PLAIN: WireHeaders = { contentType: JSON_TYPE };
 
-const headersSchema = optionsOf({ ...headerShape, contentType: headerText.optional(), firstError: errorSchema.optional() });
+const headersSchema = optionsOf({
+  ...headerShape,
+  contentType: headerText.optional(),
+  firstError: errorSchema.optional(),
+});
 
 /** A JSON message with no other header, as most are, has none on the wire. */
 export function headersCell(frame: FrameWriter, envelope: Envelope): number | null {
