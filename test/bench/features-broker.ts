@@ -29,7 +29,7 @@ interface Flow<Body> {
 }
 
 /** 100 senders that await each send, and a bean. */
-function flow<Body = Order>({
+export function flow<Body = Order>({
   size = 5000,
   destination,
   bean = {},

@@ -2,8 +2,9 @@
 import { brokerFeatures } from './features-broker.js';
 import { chosen, type Feature, inFolder, machine, whole, withApp } from './features-rig.js';
 import { sessionFeatures } from './features-sessions.js';
+import { shapeFeatures } from './features-shapes.js';
 
-const features = { ...brokerFeatures, ...sessionFeatures };
+const features = { ...shapeFeatures, ...brokerFeatures, ...sessionFeatures };
 
 async function rate({ run, broker }: Feature, count: number) {
   return count / (await inFolder((folder) => withApp(folder, (app) => run(app, count), broker)));

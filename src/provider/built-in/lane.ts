@@ -90,6 +90,7 @@ export class Lane {
 
   bodiesLoaded(): void {
     this.awaitedBody = this.sleepers.size > 0 && this.near.size > 0;
+    if (this.awaitedBody) this.refill(); // The store reads the next half while consumers handle this one.
     this.wakeSoon();
   }
 
@@ -113,7 +114,7 @@ export class Lane {
     // A consumer that has just waited for a body gets it. Otherwise a stream of ever more urgent arrivals, each of
     // which must first be read, could keep it from getting any.
     const overtaken = head !== undefined && !this.awaitedBody && this.order.compare(candidate, head) < 0;
-    if (head && !overtaken && (near.size * 2 > window.share || !window.hasBytesLeft)) return;
+    if (head && !overtaken && (near.size * 2 > window.share || window.isHalfAsked || !window.hasBytesLeft)) return;
     let room = overtaken ? window.share : window.share - near.size;
     do {
       far.pop();

@@ -53,6 +53,11 @@ export class Window {
     return this.hasBytesLeft || this.loading === 0;
   }
 
+  /** Half of it is waiting for the next write. Were the rest to join that write, consumers would have nothing to do during it. */
+  get isHalfAsked(): boolean {
+    return this.toLoad.length * 2 >= this.limit;
+  }
+
   get hasRoom(): boolean {
     return this.entries.size < this.limit && this.hasBytesLeft;
   }
