@@ -1,4 +1,5 @@
 import type { Clock } from '../core/clock.js';
+import { setImmediate } from '../core/immediates.js';
 
 const SLICE = 5;
 

@@ -13,7 +13,3 @@ export function nextTurn(): Promise<void> {
 export function realSleep(milliseconds: number): Promise<void> {
   return new Promise((resolve) => setTimeout(resolve, milliseconds));
 }
-
-export function isImmediateFaked(): boolean {
-  return globalThis.setImmediate !== setImmediate;
-}

@@ -24,7 +24,6 @@ import type { Gathered } from '../session/requester.js';
 import type { GatherOptions, RequestOptions, SendOptions } from '../session/send-options.js';
 import { findScope } from '../transaction/scope.js';
 import { Pacer } from './pacer.js';
-import { isImmediateFaked } from './real-time.js';
 import { withoutReplaced } from './replier.js';
 import type { TestBroker } from './test-broker.js';
 import { TestBrokers } from './test-brokers.js';
@@ -116,7 +115,6 @@ export class TestApp extends App {
   }
 
   override async start(): Promise<void> {
-    assertRealImmediates();
     const starting = super.start();
     if (this.runtime && !this.ending) {
       this.runtime.links.onMishap = (mishap) => this.thrown.note(mishap);
@@ -211,7 +209,6 @@ export class TestApp extends App {
   }
 
   private assertStarted(): void {
-    assertRealImmediates();
     if (!this.runtime) throw new BeanpostError('NOT_RUNNING', 'The app is not running. Await app.start() first.');
   }
 
@@ -237,12 +234,4 @@ function bodyOf({ body }: DestinationDefinition, envelope: Envelope): unknown {
   } catch {
     return body.peek(envelope);
   }
-}
-
-function assertRealImmediates(): void {
-  if (!isImmediateFaked()) return;
-  throw new BeanpostError(
-    'UNSUPPORTED',
-    `The broker needs the real setImmediate. Leave it out of the fake timers, as in vi.useFakeTimers({ toFake: ['Date', 'setTimeout'] }).`,
-  );
 }

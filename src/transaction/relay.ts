@@ -145,7 +145,7 @@ export class Relay {
       this.failures > 0
         ? backoffDelay(RECOVERY_BACKOFF, this.failures)
         : Math.min(hasMore || this.hasMissedFlush ? 0 : this.outbox.pollInterval, ...waits);
-    this.timer = clock.after(wait, () => void this.passSoon());
+    this.timer = clock.after(wait, () => this.passSoon());
   }
 
   private async drainPage(): Promise<boolean> {

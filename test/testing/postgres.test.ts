@@ -19,4 +19,13 @@ describe.runIf(sharedPostgres)('a test app with a real database', () => {
     await app.advance('10s');
     expect([app.sent(done).join(), (await items()).join()]).toEqual(['a,b', 'a,b']);
   });
+
+  it('waits at each step for an outbox that is relayed again', async () => {
+    const { resources } = await shop();
+    const app = await started({ resources });
+    app.faults.inject('send', 'throw', { times: 3 });
+    await app.transaction({ resources }, (tx) => void tx.send(done, 'a'));
+    await app.advance('5s');
+    expect(app.sent(done)).toEqual(['a']);
+  });
 });

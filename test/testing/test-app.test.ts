@@ -185,19 +185,12 @@ describe('stop', () => {
 });
 
 describe('fake timers', () => {
-  it('may replace everything but setImmediate, and their date is where the clock starts', async () => {
-    vi.useFakeTimers({ now: 5000, toFake: ['Date', 'setTimeout', 'clearTimeout', 'setInterval', 'performance'] });
+  it('may be on, and their date is where the clock starts', async () => {
+    vi.useFakeTimers({ now: 5000 });
     onTestFinished(() => void vi.useRealTimers());
     await using app = await started({ beans: [bean(work, (item, ctx) => void ctx.send(done, item))] });
     await app.send(work, 'a', { delay: '1s' });
     await app.advance('1s');
     expect([app.sent(done), app.now(), vi.getTimerCount()]).toEqual([['a'], 6000, 0]);
-  });
-
-  it('that replace setImmediate are refused', async () => {
-    const app = testApp();
-    vi.useFakeTimers();
-    onTestFinished(() => void vi.useRealTimers());
-    await expect(app.start()).rejects.toThrow('needs the real setImmediate');
   });
 });

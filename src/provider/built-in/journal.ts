@@ -3,6 +3,7 @@ import type { Spec } from '../../core/destination-spec.js';
 import { detached } from '../../core/detached.js';
 import { handled } from '../../core/errors.js';
 import { Fifo } from '../../core/fifo.js';
+import { clearImmediate, setImmediate } from '../../core/immediates.js';
 import type { Entry } from './entry.js';
 import { Batch, type Row, type Store, type Written } from './store.js';
 

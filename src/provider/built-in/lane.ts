@@ -1,3 +1,4 @@
+import { setImmediate } from '../../core/immediates.js';
 import { OrderedSet } from '../../core/ordered-set.js';
 import { RecentMap } from '../../core/recent-map.js';
 import type { Selector } from '../../selector/selector.js';
