@@ -63,6 +63,8 @@ export class Dispatcher {
   /** A message that may have crashed the process, waiting to run alone. */
   private suspect: Job | undefined;
   private runningAlone = false;
+  /** Those that the broker takes back meanwhile leave this, and do not run. */
+  private readonly awaitingInstance = new Set<Delivery>();
   private setbacks = 0;
   /** After a setback, holds back new instances and suspects. The instances that exist go on working. */
   private pause: Timer | undefined;
@@ -136,6 +138,7 @@ export class Dispatcher {
       timeout: options.timeout + (options.batch?.wait ?? 0),
       onLost: (delivery) => {
         this.feeder.drop(delivery);
+        this.awaitingInstance.delete(delivery);
         this.runner.abortLost(delivery);
       },
     };
@@ -300,14 +303,22 @@ export class Dispatcher {
   }
 
   private runOnNewInstance(job: Job, bodies: readonly unknown[]): void {
+    for (const delivery of job.deliveries) this.awaitingInstance.add(delivery);
+    const stillOurs = (): Job => ({
+      ...job,
+      deliveries: job.deliveries.filter((delivery) => this.awaitingInstance.delete(delivery)),
+    });
     this.pool.create().then(
       (instance) => {
+        const kept = stillOurs();
         if (!this.isHeldUp) this.setbacks = 0;
-        if (this.state !== 'stopped') return this.run(job, bodies, instance);
+        if (this.state !== 'stopped' && kept.deliveries.length === bodies.length)
+          return this.run(job, bodies, instance);
+        job.noteStart?.();
         this.pool.giveBack(instance);
-        return this.runEnded(this.handBack(job), 0);
+        return this.runEnded(this.handBack(kept), 0);
       },
-      (error: unknown) => this.setBack(job, error, 'could not make an instance; trying again'),
+      (error: unknown) => this.setBack(stillOurs(), error, 'could not make an instance; trying again'),
     );
   }
 

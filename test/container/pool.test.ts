@@ -1,5 +1,13 @@
-import { type BeanSettings, BusinessError, type Context, type Interceptor, MessageDriven, queue } from 'beanpost';
-import { describe, expect, it } from 'vitest';
+import {
+  type BeanSettings,
+  BusinessError,
+  type Context,
+  createApp,
+  type Interceptor,
+  MessageDriven,
+  queue,
+} from 'beanpost';
+import { describe, expect, it, onTestFinished } from 'vitest';
 import { drained, messagesIn, startApp } from '../support/apps.js';
 import { recordLogs } from '../support/logs.js';
 import { eventually, gate } from '../support/wait.js';
@@ -175,5 +183,38 @@ describe('interceptors', () => {
     const bean = beanOn(jobs, { interceptors: [replace] }, (body, ctx) => [body, ctx.log === logger, ctx.message.body]);
     const app = await startApp({ beans: [bean] });
     expect(await app.request(jobs, 'original')).toEqual(['changed', true, 'original']);
+  });
+});
+
+describe('a message that the broker takes back while its instance is being made', () => {
+  it('is not run on that instance, beside its next delivery', async () => {
+    const [asked, ready] = [gate(), gate()];
+    const runs: unknown[] = [];
+    let made = 0;
+    @MessageDriven(jobs, { concurrency: 4 })
+    class SlowToStart {
+      postConstruct() {
+        if (++made !== 2) return undefined;
+        asked.open();
+        return ready.opened;
+      }
+      async onMessage(body: unknown, { message }: Context) {
+        runs.push([body, message.deliveryCount]);
+        await ready.opened;
+      }
+    }
+    const app = createApp({ provider: 'memory:', logger: false, beans: [SlowToStart] });
+    onTestFinished(async () => void (await app.stop({ timeout: 0 })));
+    const { faults } = app;
+    await app.start();
+    for (const body of ['running', 'waiting']) await app.send(jobs, body);
+    await asked.opened;
+    faults.inject('send', 'drop');
+    await app.send(queue('other'), 'cuts the connection');
+    await eventually(() => expect(runs).toContainEqual(['waiting', 2]));
+    ready.open();
+    await drained(app, jobs);
+    await app.stop();
+    expect(runs).not.toContainEqual(['waiting', 1]);
   });
 });
