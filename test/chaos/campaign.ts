@@ -1,7 +1,7 @@
 import { setTimeout } from 'node:timers/promises';
 import { check } from './checker/check.js';
 import type { Event } from './checker/events.js';
-import { type FaultKind, faultKinds } from './faults.js';
+import { type FaultKind, faultKindsFor } from './faults.js';
 import { Flow } from './flow.js';
 import { seeded } from './random.js';
 import type { Rig } from './rig.js';
@@ -9,6 +9,7 @@ import { isTrueWithin, resultWithin } from './waiting.js';
 
 /** Far beyond what anything takes on a busy machine. */
 const PATIENCE = 90_000;
+const MOST_MISSES = 10;
 const MOST_BACKLOG = 40;
 const GOVERNING_INTERVAL = 250;
 
@@ -26,7 +27,7 @@ class Stuck extends Error {}
 export class Campaign {
   /** The kind of each fault that has struck. */
   readonly struck: string[] = [];
-  /** The named points that were armed, and not reached in time. */
+  /** Those that did not strike, such as a named point that was not reached in time. */
   readonly missed: string[] = [];
   private readonly random;
   private readonly flow: Flow;
@@ -65,8 +66,7 @@ export class Campaign {
   /** In rounds of one or two faults at once. Messages must flow again after each. */
   async inflict({ faults, longest, kinds }: Plan) {
     const { rig, random } = this;
-    const chosen = faultKinds.filter((kind) => kind.appliesTo(rig) && (kinds?.includes(kind.name) ?? true));
-    const nextKind: () => FaultKind = random.deck(chosen);
+    const nextKind: () => FaultKind = random.deck(faultKindsFor(rig, kinds));
     const plan = () => {
       const kind = nextKind();
       // Most outages are short, and a few outlast heartbeats and timeouts.
@@ -96,6 +96,7 @@ export class Campaign {
       );
       await this.awaitFlow();
       for (const fault of numbers) rig.history.record('recovered', { fault });
+      if (this.missed.length > goal + MOST_MISSES) throw new Stuck(`faults to strike, after ${this.missed.join('; ')}`);
     }
   }
 

@@ -37,20 +37,32 @@ const brokerOf = ({ members }: Rig) => members.find(({ roles }) => roles.include
 const clientsOf = (rig: Rig) => rig.members.filter((member) => member !== brokerOf(rig));
 const workersOf = ({ members }: Rig) => members.filter(({ roles }) => roles.includes('worker'));
 
-function onClient(
-  name: string,
-  isGentle: boolean,
-  inflict: (member: Member, span: number) => Promise<unknown>,
-): FaultKind {
+function clientEnding(name: 'kill' | 'restart'): FaultKind {
   return {
     name,
-    appliesTo: name === 'freeze' ? always : isDurable,
-    plan(rig, random, span) {
+    appliesTo: isDurable,
+    plan(rig, random) {
       const member = random.pick(clientsOf(rig));
-      return { target: member.name, isGentle, inflict: () => inflict(member, span) };
+      return { target: member.name, isGentle: name === 'restart', inflict: () => member[name]() };
     },
   };
 }
+
+const freeze: FaultKind = {
+  name: 'freeze',
+  appliesTo: always,
+  plan({ members }, random, span) {
+    const member = random.pick(members);
+    return {
+      target: member.name,
+      async inflict() {
+        const thaw = member.freeze();
+        await setTimeout(span);
+        thaw();
+      },
+    };
+  },
+};
 
 function onLine(name: string, begin: 'cut' | 'refuse' | 'stall', end: ('cut' | 'pass')[]): FaultKind {
   return {
@@ -215,10 +227,10 @@ const silentOwner: FaultKind = {
   },
 };
 
-export const faultKinds: readonly FaultKind[] = [
-  onClient('kill', false, (member) => member.kill()),
-  onClient('restart', true, (member) => member.restart()),
-  onClient('freeze', false, (member, span) => setTimeout(span, member.freeze()).then((thaw) => thaw())),
+const faultKinds: readonly FaultKind[] = [
+  clientEnding('kill'),
+  clientEnding('restart'),
+  freeze,
   brokerRestart('broker crash', 'SIGKILL'),
   brokerRestart('broker restart', 'SIGTERM'),
   databaseRestart('database crash', 'SIGQUIT'),
@@ -237,3 +249,13 @@ export const faultKinds: readonly FaultKind[] = [
   atPoint('drop'),
   atPoint('pause'),
 ];
+
+/** Those of `names`, or of all, that can strike this rig. */
+export function faultKindsFor(rig: Rig, names: readonly string[] | undefined) {
+  const known = faultKinds.map(({ name }) => name);
+  const unknown = names?.find((name) => !known.includes(name));
+  if (unknown) throw new Error(`There is no kind of fault "${unknown}". Choose from: ${known.join(', ')}.`);
+  const kinds = faultKinds.filter((kind) => (names ?? known).includes(kind.name) && kind.appliesTo(rig));
+  if (kinds.length === 0) throw new Error(`None of these faults applies to "${rig.setUp.name}": ${names?.join(', ')}.`);
+  return kinds;
+}

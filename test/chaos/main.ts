@@ -1,4 +1,4 @@
-// npm run chaos -- [--set-up file]... [--seed 7] [--faults 110] [--kind cut]... [--soak <minutes>] [--keep]
+// npm run chaos -- [--set-up file]... [--seed 7] [--faults 110] [--kind cut]... [--pace <ms>] [--soak <minutes>] [--keep]
 // npm run chaos -- --check <history>
 import { randomInt } from 'node:crypto';
 import { mkdtempSync, rmSync, writeFileSync } from 'node:fs';
@@ -21,6 +21,7 @@ const { values: args } = parseArgs({
     'set-up': { type: 'string', multiple: true, default: setUps.map(({ name }) => name) },
     seed: { type: 'string', default: String(randomInt(1_000_000)) },
     faults: { type: 'string', default: '110' },
+    pace: { type: 'string' },
     kind: { type: 'string', multiple: true },
     soak: { type: 'string' },
     keep: { type: 'boolean' },
@@ -34,7 +35,7 @@ const SOAK = { pace: 500, hasSmallDisk: false, deduplicationWindow: '1m' };
 
 const cleanup = new Cleanup();
 
-function wholeNumber(option: 'seed' | 'faults' | 'soak') {
+function wholeNumber(option: 'seed' | 'faults' | 'pace' | 'soak') {
   if (!/^\d+$/.test(args[option] ?? '')) throw new Error(`--${option} must be a whole number.`);
   return Number(args[option]);
 }
@@ -60,12 +61,10 @@ async function tryOut(setUp: SetUp) {
   const seed = wholeNumber('seed');
   const duration = args.soak === undefined ? undefined : wholeNumber('soak') * 60_000;
   const plan = { faults: wholeNumber('faults'), longest: 5_000, kinds: args.kind };
+  const load = { ...(duration ? SOAK : CAMPAIGN), ...(args.pace && { pace: wholeNumber('pace') }) };
   const folder = mkdtempSync(join(tmpdir(), 'beanpost-chaos-'));
   console.log(`${setUp.name}, seed ${seed}, in ${folder}`);
-  const rig = await startRig(
-    { setUp, seed, folder, ...(await startServers(setUp)), ...(duration ? SOAK : CAMPAIGN) },
-    cleanup,
-  );
+  const rig = await startRig({ setUp, seed, folder, ...(await startServers(setUp)), ...load }, cleanup);
   if (!duration && !rig.disk.canFill)
     console.log('  No full disk, since a tmpfs cannot be mounted: that needs root on Linux.');
 

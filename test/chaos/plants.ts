@@ -264,6 +264,16 @@ export const plants: Plant[] = [
     },
   ],
   [
+    'attempts',
+    'a crash loop that goes on too long',
+    (forgery) => {
+      const { last, sendings, key } = forgery.find('orders', 'doomed', ({ parkings }) => parkings.length);
+      for (const sending of sendings) sending.fate = 'poison';
+      forgery.repeat(last);
+      return key;
+    },
+  ],
+  [
     'timing',
     'a retry that does not wait',
     (forgery) => {

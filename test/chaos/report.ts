@@ -25,6 +25,7 @@ export function figuresOf(events: readonly Event[]) {
     exhausted: countOf('error'),
     expired: countOf('expired'),
     'runs cut short': runs.filter(({ end }) => !end || end.outcome === 'aborted').length,
+    'sends refused': history.all('rejected').filter(({ code }) => code === 'NOT_SENT' || code === 'STORE_FULL').length,
     'calls in doubt': history.all('rejected').filter(({ code }) => code === 'OUTCOME_UNKNOWN').length,
     repeats: seen.filter((each) => !isRequest(each) && each.runs.filter(({ committed }) => committed).length > 1)
       .length,

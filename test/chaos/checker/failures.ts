@@ -51,6 +51,8 @@ export function* attempts(history: History) {
     const finished = runs.length - (leeway === 0 ? countOf(runs, 'aborted') : 0);
     if (failure?.reason === 'error' && finished + leeway < allowed) yield `${name} was parked after ${finished} runs`;
     if (sendings[0]?.fate === 'invalid' && runs.length > 0) yield `${name} ran, though it fails its schema`;
+    if (sendings[0]?.fate === 'poison' && isAtomic && runs.length > allowed)
+      yield `${name} killed ${runs.length} times`;
 
     // On RabbitMQ each copy has attempts of its own, and those of an ordered queue can start again at a hand-over.
     if (!isAtomic && (leeway > 0 || (source === 'orders' && disturbances.length > 0))) continue;
