@@ -6,6 +6,7 @@ import {
   displayName,
   errorPolicy,
   type ParkingPolicy,
+  RETURN_PREFIX,
   type Spec,
   temporaryName,
 } from '../core/destination-spec.js';
@@ -130,7 +131,7 @@ export class RunningBridge {
     const mark = markOf(here, `${displayName(source)}\n${to.destination.name}`);
     const returnQueue: DestinationSpec = {
       kind: 'queue',
-      name: durable ? `beanpost.replies.${mark}` : temporaryName(),
+      name: durable ? RETURN_PREFIX + mark : temporaryName(),
     };
     const crossing = new Crossing(this.definition, marks, returnQueue, this.environment.clock);
     const returnReplies = (): Promise<void> => this.returnReplies(returnQueue, crossing);

@@ -136,6 +136,7 @@ export class Dispatcher {
       ...readingOf(this.bean.source, options),
       concurrency: () => this.pool.concurrency * (options.batch?.size ?? 1),
       timeout: options.timeout + (options.batch?.wait ?? 0),
+      parksIn: typeof this.bean.errorsTo === 'object' ? this.bean.errorsTo.name : undefined,
       onLost: (delivery) => {
         this.feeder.drop(delivery);
         this.awaitingInstance.delete(delivery);

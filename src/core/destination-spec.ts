@@ -117,6 +117,9 @@ export function isTemporaryName(name: string | undefined): boolean {
   return name?.startsWith(TEMPORARY_PREFIX) === true;
 }
 
+/** Starts the name of the queue on which a bridge gets its replies. */
+export const RETURN_PREFIX = 'beanpost.replies.';
+
 /** Whether it outlives the app that declared it. */
 export function isDurable(spec: Spec): boolean {
   return spec.kind === 'subscription' ? spec.durable : !isTemporaryName(spec.name);

@@ -4,11 +4,14 @@ import { BeanpostError } from './errors.js';
 import { LIMITS } from './limits.js';
 import { isToken, TOKEN_RULE } from './token.js';
 
+/** That one error names. Options can come from another process, in any number. */
+const MOST_FAULTS = 10;
+
 /** Checks options that a user wrote. The error names their owner, each faulty option and the fix. */
 export function parseOptions<T>(owner: string, schema: z.ZodType<T>, options: unknown): T {
   const result = schema.safeParse(options);
   if (result.success) return result.data;
-  const faults = result.error.issues.map((issue) => describeIssue(issue, options));
+  const faults = result.error.issues.slice(0, MOST_FAULTS).map((issue) => describeIssue(issue, options));
   throw invalidOption(owner, faults.join('; '));
 }
 
@@ -22,7 +25,11 @@ export function optionsOf<Shape extends z.ZodRawShape>(shape: Shape): z.ZodObjec
   return z.strictObject(shape, {
     error: (issue) =>
       issue.code === 'unrecognized_keys'
-        ? issue.keys.map((key) => `has no option "${key}" (${suggest(key, known)})`).join(' and ')
+        ? issue.keys
+            .slice(0, MOST_FAULTS)
+            .map((key) => key.slice(0, LIMITS.headerText))
+            .map((key) => `has no option "${key}" (${suggest(key, known)})`)
+            .join(' and ')
         : `must be an object with any of: ${known.join(', ')}`,
   });
 }

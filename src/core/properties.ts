@@ -9,11 +9,15 @@ const RESERVED_NAME = /^(__proto__$|beanpost-|B?CC$|x-(death$|(first|last)-death
 const BYTES_PER_PROPERTY = 16;
 
 /** Returns a checked copy, without the properties that are `undefined`. */
-export function copyProperties(owner: string, properties: object): Properties {
+export function copyProperties(
+  owner: string,
+  properties: object,
+  limits: Readonly<Record<'propertyCount' | 'propertiesSize', number>> = LIMITS,
+): Properties {
   const copy: Record<string, PropertyValue> = {};
   const entries = Object.entries(properties);
-  if (entries.length > LIMITS.propertyCount) {
-    throw invalidOption(owner, `${entries.length} properties are over the limit of ${LIMITS.propertyCount}`);
+  if (entries.length > limits.propertyCount) {
+    throw invalidOption(owner, `${entries.length} properties are over the limit of ${limits.propertyCount}`);
   }
   let size = 0;
   for (const [name, value] of entries) {
@@ -24,8 +28,8 @@ export function copyProperties(owner: string, properties: object): Properties {
       throw invalidOption(owner, `property "${name}" must be valid text, a finite number or a boolean`);
     }
     size += propertySize(name, value);
-    if (size > LIMITS.propertiesSize) {
-      const fault = `property "${name}" takes the properties over ${LIMITS.propertiesSize} bytes; move it to the body`;
+    if (size > limits.propertiesSize) {
+      const fault = `property "${name}" takes the properties over ${limits.propertiesSize} bytes; move it to the body`;
       throw invalidOption(owner, fault);
     }
     copy[name] = value === 0 ? 0 : value; // No store keeps the sign of zero.

@@ -83,6 +83,8 @@ export interface DecisionLog {
 export interface Logbooks {
   /** From this call on, no commit made through an earlier logbook of that client can begin to take effect. */
   open(client: string): Promise<Logbook>;
+  /** From now on, a reply whose temporary queue is missing makes it, if `isAwaited` says that its caller may be back. */
+  keepReplies(isAwaited: (queue: string) => boolean): void;
 }
 
 export interface Logbook {
@@ -97,6 +99,8 @@ export interface Logbook {
   ): Promise<void>;
   /** The client has the answers to all commits below this number. */
   forgetBelow(number: number): void;
+  /** Its connection has ended, so it is kept only for as long as the client might come back. */
+  close(): void;
   /** The client will not be back. */
   discard(): void;
 }
@@ -157,6 +161,8 @@ export interface Source {
   readonly concurrency?: (() => number) | undefined;
   /** The longest that the caller keeps a delivery, in milliseconds. */
   readonly timeout?: number | undefined;
+  /** Where the caller will park what fails, for a provider that can refuse at once what it would refuse then. */
+  readonly parksIn?: string | undefined;
   /** Told of each unsettled delivery that the broker takes back, as when the connection is lost. */
   readonly onLost?: ((delivery: Delivery) => void) | undefined;
 }

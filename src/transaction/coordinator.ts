@@ -183,7 +183,7 @@ export class Coordinator {
     if (!decisions) {
       throw new BeanpostError(
         'UNSUPPORTED',
-        'Two-phase commit needs the built-in provider on a file: or postgres:// store, which keeps its decisions. Change the provider, or use postgres(pool) without twoPhase, whose outbox works on all.',
+        'Two-phase commit needs the built-in provider on a file: or postgres:// store that this process has opened, which keeps its decisions. Run it in such a process, or use postgres(pool) without twoPhase, whose outbox works on all.',
       );
     }
     let opening = this.twoPhases.get(provider);

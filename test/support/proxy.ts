@@ -7,15 +7,17 @@ export async function startProxy(targetPort: number, onEnd: (close: () => void) 
   const pairs = new Set<readonly [Socket, Socket]>();
   let mode: 'pass' | 'refuse' | 'stall' = 'pass';
   let attempts = 0;
+  let aimedAt = targetPort;
+  const deaf = new WeakSet<Socket>();
 
   const server = createServer({ noDelay: true }, (client) => {
     attempts++;
     if (mode === 'refuse') return void client.on('error', () => {}).resetAndDestroy();
-    const target = connect({ host: '127.0.0.1', port: targetPort, noDelay: true });
+    const target = connect({ host: '127.0.0.1', port: aimedAt, noDelay: true });
     const pair = [client, target] as const;
     pairs.add(pair);
     for (const [from, to] of [pair, [target, client] as const]) {
-      from.on('data', (chunk) => to.write(chunk));
+      from.on('data', (chunk) => deaf.has(to) || to.write(chunk));
       from.on('error', () => {});
       from.on('close', () => {
         pairs.delete(pair);
@@ -48,6 +50,15 @@ export async function startProxy(targetPort: number, onEnd: (close: () => void) 
     isHolding: () => [...pairs].some(([client]) => client.readableLength > 0),
     /** Drops the open connections, and what they had not passed on. */
     cut,
+    /** The open connections pass on what their clients send, and nothing back. */
+    loseAnswers() {
+      for (const [client] of pairs) deaf.add(client);
+    },
+    /** Passes new connections to another port, as after a restart. */
+    aim(port: number) {
+      aimedAt = port;
+      mode = 'pass';
+    },
     /** Cuts, and resets each new connection. */
     refuse() {
       mode = 'refuse';

@@ -22,7 +22,7 @@ import { Admission } from './admission.js';
 import { BrokerAdmin } from './broker-admin.js';
 import { Commit, openCheckout, repeatKey } from './commit.js';
 import { QueueConsumer } from './consumer.js';
-import { Directory } from './directory.js';
+import { Directory, type Target } from './directory.js';
 import { HEAP } from './heap.js';
 import { Journal } from './journal.js';
 import { Load } from './load.js';
@@ -54,11 +54,17 @@ export class Broker implements Provider {
   readonly admin: ProviderAdmin;
   readonly pauses: Pauses = new Pauses((change) => this.changePauses(change));
   readonly decisions: DecisionLog | undefined;
-  readonly logbooks: Logbooks = { open: async (client) => this.parts.shelf.open(client) };
+  readonly logbooks: Logbooks = {
+    open: async (client) => this.parts.shelf.open(client),
+    keepReplies: (isAwaited) => {
+      this.isCallerAwaited = isAwaited;
+    },
+  };
   declare readonly dropConnection?: () => void;
   private readonly consumers = new Set<QueueConsumer>();
   private opened: Parts | undefined;
   private closing: Promise<void> | undefined;
+  private isCallerAwaited: ((queue: string) => boolean) | undefined;
   private run = '';
   private lastSeq = 0;
   private readonly nextSeq = (): number => ++this.lastSeq;
@@ -242,7 +248,7 @@ export class Broker implements Provider {
       for (const outgoing of sends) {
         if (outgoing.replyTo && isDurable(outgoing.replyTo))
           directory.declareOnce(outgoing.replyTo, outgoing.keepsSettings);
-        const target = directory.targetOf(outgoing);
+        const target = directory.targetOf(outgoing) ?? this.queueForAbsentCaller(outgoing.to.name);
         if (target) commit.send(outgoing, target);
       }
       for (const settlement of settlements) commit.settle(settlement, environment.clock);
@@ -251,6 +257,10 @@ export class Broker implements Provider {
       commit.cancel();
       throw error;
     }
+  }
+
+  private queueForAbsentCaller(name: string): Target | undefined {
+    return this.isCallerAwaited?.(name) ? this.parts.directory.create({ kind: 'queue', name }) : undefined;
   }
 
   /** If the store cannot tell, none counts as a repeat. */

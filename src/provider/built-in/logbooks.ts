@@ -23,6 +23,8 @@ interface Book {
   runs: number[];
   /** Raised each time the book is opened. */
   turn: number;
+  /** Its client is connected, however long it has been idle. */
+  isOpen: boolean;
 }
 
 /** One commit's line in its client's logbook. */
@@ -55,7 +57,7 @@ export class LogEntry {
 }
 
 /** The logbooks of all clients. They are read from the store when the first client comes. */
-export class LogbookShelf implements Logbooks {
+export class LogbookShelf implements Pick<Logbooks, 'open'> {
   private reading: Promise<Map<string, Book>> | undefined;
 
   constructor(
@@ -68,11 +70,15 @@ export class LogbookShelf implements Logbooks {
   async open(client: string): Promise<Logbook> {
     this.reading ??= this.read();
     const books = await this.reading;
-    const book = books.get(client) ?? { client, used: 0, runs: [], turn: 0 };
+    const book = books.get(client) ?? { client, used: 0, runs: [], turn: 0, isOpen: false };
     const turn = ++book.turn;
-    book.used = this.clock.now();
-    books.delete(client);
-    books.set(client, book);
+    const markAs = (isOpen: boolean): void => {
+      book.isOpen = isOpen;
+      book.used = this.clock.now();
+      books.delete(client);
+      books.set(client, book);
+    };
+    markAs(true);
     this.dropUnused(books);
     await this.journal.flushed();
     return {
@@ -82,6 +88,9 @@ export class LogbookShelf implements Logbooks {
       forgetBelow: (number) => {
         if (book.runs.length > 2) book.runs = book.runs.filter((_, at, runs) => (runs[at | 1] as number) >= number);
       },
+      close: () => {
+        if (book.turn === turn && books.get(client) === book) markAs(false);
+      },
       discard: () => this.drop(books, [client]),
     };
   }
@@ -89,18 +98,21 @@ export class LogbookShelf implements Logbooks {
   private async read(): Promise<Map<string, Book>> {
     try {
       const stored = [...(await this.store.logbooks())].sort(([, a], [, b]) => a.used - b.used);
-      return new Map(stored.map(([client, { used, runs }]) => [client, { client, used, runs: [...runs], turn: 0 }]));
+      return new Map(
+        stored.map(([client, { used, runs }]) => [client, { client, used, runs: [...runs], turn: 0, isOpen: false }]),
+      );
     } catch (error) {
       this.reading = undefined;
       throw error;
     }
   }
 
-  /** One that was opened in this run may have a client that is merely idle, so only their number limits those. */
+  /** The closed ones stand in the order of their closing. */
   private dropUnused(books: Map<string, Book>): void {
     const unused: string[] = [];
-    for (const { client, used, turn } of books.values()) {
-      const isOld = turn === 0 && used < this.clock.now() - KEPT_FOR;
+    for (const { client, used, isOpen } of books.values()) {
+      if (isOpen) continue;
+      const isOld = used < this.clock.now() - KEPT_FOR;
       if (!isOld && books.size - unused.length <= MOST_CLIENTS) break;
       unused.push(client);
     }

@@ -58,7 +58,7 @@ export class Works {
   check(part: HeldPart, size: number, { role }: Outgoing): number | undefined {
     const work = this.open.get(part.name);
     const isLate = this.completed.get(part.name) && role !== 'move'; // An operator may replay what they like.
-    const fault = isLate ? 'the unit is complete already' : work?.faultOf(part, size);
+    const fault = isLate ? 'the unit is complete already' : (faultOfNumber(part) ?? work?.faultOf(part, size));
     if (fault === undefined) return work?.deadline;
     const subject = `part ${part.sequence} of unit of work ${JSON.stringify(part.name)}`;
     throw new BeanpostError('BAD_SEQUENCE', `${this.owner}: ${subject} was refused, since ${fault}.`);
@@ -102,6 +102,11 @@ export class Works {
     this.completed.set(name, true);
     this.onComplete([...work.entries]);
   }
+}
+
+/** Another program's part may have any number. */
+function faultOfNumber({ sequence }: HeldPart): string | undefined {
+  return sequence >= 1 && sequence <= LIMITS.workParts ? undefined : `parts are numbered 1 to ${LIMITS.workParts}`;
 }
 
 /** `undefined` for a message that is whole. */

@@ -55,6 +55,7 @@ export function withFaults(provider: Provider, points: FaultPoints, environment:
 /** The commits of a served broker's clients meet the points too. */
 function throughCommits(logbooks: Logbooks, commits: FaultyCommits): Logbooks {
   return {
+    keepReplies: (isAwaited) => logbooks.keepReplies(isAwaited),
     async open(client) {
       const logbook = await logbooks.open(client);
       return {
@@ -62,6 +63,7 @@ function throughCommits(logbooks: Logbooks, commits: FaultyCommits): Logbooks {
         commit: (number, sends, settlements, deadline) =>
           commits.commit(sends, settlements, (...parts) => logbook.commit(number, ...parts, deadline)),
         forgetBelow: (number) => logbook.forgetBelow(number),
+        close: () => logbook.close(),
         discard: () => logbook.discard(),
       };
     },

@@ -1,7 +1,8 @@
+import { addAbortListener } from 'node:events';
 import { endsBy } from '../../core/clock.js';
-import { hasSettings, isDurable, type Spec } from '../../core/destination-spec.js';
+import { hasSettings, isDurable, isTemporaryName, type Spec } from '../../core/destination-spec.js';
 import { formatDuration } from '../../core/duration.js';
-import { BeanpostError, hasCode } from '../../core/errors.js';
+import { BeanpostError, handled, hasCode } from '../../core/errors.js';
 import { describeError } from '../../core/failure.js';
 import { randomId } from '../../core/ids.js';
 import type { Pauses } from '../pauses.js';
@@ -12,7 +13,7 @@ import { Connection, type ConnectionOwner } from './connection.js';
 import { RemoteConsumer } from './consumer.js';
 import { dial } from './dial.js';
 import type { Settings } from './options.js';
-import type { Calls, Welcome } from './protocol.js';
+import { type Calls, MOST_DECLARED, type Welcome } from './protocol.js';
 
 /** How long a call waits for a connection. */
 const CALL_LIMIT = 10_000;
@@ -29,6 +30,8 @@ export class Client {
   server!: Welcome;
   private readonly instance = randomId();
   private readonly declared = new Map<string, Spec>();
+  /** Temporary destinations that were removed during a break, which the server may still have. */
+  private readonly abandoned = new Set<string>();
   private readonly consumers = new Set<RemoteConsumer>();
   private readonly owner: ConnectionOwner;
 
@@ -85,16 +88,18 @@ export class Client {
   }
 
   async declare(specs: readonly Spec[]): Promise<void> {
-    await this.call('declare', specs);
-    for (const spec of specs)
-      if (spec.kind === 'subscription' || hasSettings(spec) || !this.declared.has(spec.name))
-        this.declared.set(spec.name, spec);
+    for (let at = 0; at < specs.length; at += MOST_DECLARED) {
+      const some = specs.slice(at, at + MOST_DECLARED);
+      await this.call('declare', some);
+      for (const spec of some)
+        if (spec.kind === 'subscription' || hasSettings(spec) || !this.declared.has(spec.name))
+          this.declared.set(spec.name, spec);
+    }
   }
 
   async remove(name: string, discard: boolean, onlySubscription: boolean): Promise<void> {
-    // It ends with the connection, if not now.
-    if (this.isPassing(name) && !this.connection) this.declared.delete(name);
-    else await this.call('remove', name, discard, onlySubscription);
+    if (this.connection || !this.isPassing(name)) await this.call('remove', name, discard, onlySubscription);
+    else if (isTemporaryName(name)) this.abandoned.add(name);
     for (const spec of this.declared.values())
       if (spec.name === name || (spec.kind === 'subscription' && spec.topic.name === name))
         this.declared.delete(spec.name);
@@ -135,28 +140,42 @@ export class Client {
     return spec !== undefined && !isDurable(spec);
   }
 
-  /** Subscriptions are back in place before anything is sent, since the server may be a new one. */
   private async connect(url: string, signal: AbortSignal): Promise<Connection> {
     const { clock } = this.environment;
     const { token, connectTimeout } = this.settings;
-    const late = new AbortController();
+    // Not `AbortSignal.any`, whose signal would keep each connection in memory after it has ended.
+    const attempt = new AbortController();
+    addAbortListener(signal, () => attempt.abort(signal.reason));
     const timer = clock.after(connectTimeout, () =>
-      late.abort(new Error(`no answer in ${formatDuration(connectTimeout)}`)),
+      attempt.abort(new Error(`no answer in ${formatDuration(connectTimeout)}`)),
     );
     try {
       const caller = { ...this.settings, token: token ?? (await this.tokenFor(url)), instance: this.instance };
-      const connection = await dial(url, caller, AbortSignal.any([signal, late.signal]), (socket, transport) => {
+      const connection = await dial(url, caller, attempt.signal, (socket, transport) => {
         return new Connection(socket, transport, clock, this.owner);
       });
       const server = await connection.welcome;
-      await Promise.all([...this.declared.values()].map((spec) => this.redeclare(connection, spec)));
+      await this.restore(connection, server);
       this.server = server;
       return connection;
     } catch (error) {
-      throw late.signal.reason ?? error;
+      throw attempt.signal.reason ?? error;
     } finally {
       timer.cancel();
     }
+  }
+
+  /**
+   * Before anything is sent. A store that is the same has what is durable, and declaring that again would undo what others
+   * have changed or deleted since.
+   */
+  private async restore(connection: Connection, { identity }: Welcome): Promise<void> {
+    const isSameStore = identity === this.server?.identity;
+    const specs = [...this.declared.values()].filter((spec) => !isSameStore || !isDurable(spec));
+    const redeclare = (spec: Spec): Promise<void> => this.redeclare(connection, spec);
+    // A temporary topic must be its client's again before it takes a subscription.
+    await Promise.all(specs.filter(({ kind }) => kind !== 'subscription').map(redeclare));
+    await Promise.all(specs.filter(({ kind }) => kind === 'subscription').map(redeclare));
   }
 
   /** Its consumers go on trying, and the other destinations need not wait for that. */
@@ -174,6 +193,8 @@ export class Client {
     });
     for (const consumer of this.consumers) void consumer.resume(connection);
     this.commits.resume(connection.channel, this.server);
+    for (const name of this.abandoned) handled(this.call('remove', name, true, false));
+    this.abandoned.clear();
   }
 
   /** A subscription that is not durable has ended with its last consumer. */

@@ -70,11 +70,13 @@ export class Commits {
     this.destination = undefined;
     this.sweeper?.cancel();
     this.sweeper = undefined;
+    const now = this.clock.elapsed();
     for (const commit of [...this.pending.values()]) {
       if (isAmong(commit.number, server.committed)) this.end(commit, undefined);
       else if (!canTell(server, commit)) this.end(commit, inDoubt(commit, 'the server has started anew'));
       else if (commit.settlements.length > 0) this.end(commit, deliveryLost());
-      else this.write(commit, channel, server);
+      else if ((commit.deadline ?? Number.POSITIVE_INFINITY) > now) this.write(commit, channel, server);
+      else this.end(commit, notSent('the connection came back too late'));
     }
   }
 
@@ -152,8 +154,7 @@ export class Commits {
   }
 
   private giveUp(commit: Pending, why: string): void {
-    const notSent = new BeanpostError('NOT_SENT', `Not sent: ${why}. It is safe to send again.`);
-    this.end(commit, commit.writtenTo ? inDoubt(commit, why) : notSent);
+    this.end(commit, commit.writtenTo ? inDoubt(commit, why) : notSent(why));
   }
 }
 
@@ -178,6 +179,10 @@ function canTell(server: Welcome, { writtenTo, sends, settlements }: Pending): b
   if (!writtenTo || writtenTo.run === server.run) return true;
   const isSameStore = server.durable && server.identity === writtenTo.identity;
   return isSameStore && (settlements.length > 0 || sends.some(outlivesRestart));
+}
+
+function notSent(why: string): BeanpostError {
+  return new BeanpostError('NOT_SENT', `Not sent: ${why}. It is safe to send again.`);
 }
 
 function inDoubt({ settlements }: Pending, why: string): BeanpostError {

@@ -46,10 +46,10 @@ export class RemoteConsumer implements Consumer {
   }
 
   async attach(connection: Connection): Promise<void> {
-    const { name, selector, exclusive = false } = this.source;
+    const { name, selector, exclusive = false, parksIn } = this.source;
     const stream = new Stream(connection, this.source, this.parts.environment, () => this.closing ?? this.wake());
     try {
-      await connection.call('consume', [stream.number, { name, selector: selector?.text, exclusive }]);
+      await connection.call('consume', [stream.number, { name, selector: selector?.text, exclusive, parksIn }]);
     } catch (error) {
       connection.recipients.delete(stream.number);
       throw error;

@@ -75,6 +75,7 @@ export class FrameWriter {
 export class FrameReader {
   /** How far the blobs have been read. */
   offset: number;
+  private readonly blobsStart: number;
   private readonly items: unknown[];
   private itemIndex = 0;
   private item: unknown[] = [];
@@ -87,6 +88,7 @@ export class FrameReader {
     const tableSize = bytes.length < 4 ? Number.POSITIVE_INFINITY : bytes.readUInt32BE();
     if (tableSize > Math.min(LARGEST_TABLE, bytes.length - 4)) throw new MalformedFrame('its table has a bad length');
     this.offset = 4 + tableSize;
+    this.blobsStart = this.offset;
     const items = parseJson(bytes.toString('utf8', 4, this.offset));
     if (!Array.isArray(items) || items.length > FULL_ITEMS) throw new MalformedFrame('its table is not a short list');
     this.items = items;
@@ -99,6 +101,7 @@ export class FrameReader {
       if (this.offset < this.bytes.length) throw new MalformedFrame('it has bytes that no item uses');
       return undefined;
     }
+    if (this.offset - this.blobsStart >= FULL_BYTES) throw new MalformedFrame('it goes on after it is full');
     const item = this.items[this.itemIndex++];
     if (!Array.isArray(item)) throw new MalformedFrame('an item is not a list');
     this.item = item;

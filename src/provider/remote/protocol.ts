@@ -1,10 +1,11 @@
 import type { Spec } from '../../core/destination-spec.js';
 import { BeanpostError, type ErrorCode } from '../../core/errors.js';
 import { describeError } from '../../core/failure.js';
+import { type Payload, payloadSize } from '../../core/message.js';
 import type { Pause, PauseChange } from '../pauses.js';
 import type { Range, Stats, Storage, View } from '../provider.js';
 
-/* What a client and a server say to each other. docs/remote.md describes the frames that carry it. */
+/* What a client and a server say to each other. frame.ts has the frames that carry it. */
 
 /** The WebSocket subprotocol. A server refuses a client that offers another. */
 export const PROTOCOL = 'beanpost.1';
@@ -15,6 +16,10 @@ export const CLIENT_ID_HEADER = 'beanpost-client-id';
 export const INSTANCE_HEADER = 'beanpost-instance';
 /** The most deliveries that one consumer may ask for ahead. */
 export const MOST_CREDIT = 65_536;
+/** In one call. */
+export const MOST_DECLARED = 64;
+/** The most bytes that one unit of a string takes in UTF-8. */
+const WIDEST_CHARACTER = 3;
 
 /** The kinds of item in a client's frames, each with its cells. Calls and consumers share one series of numbers. */
 export const ASK = {
@@ -71,7 +76,10 @@ export interface Welcome {
 export interface Calls {
   declare(specs: readonly Spec[]): undefined;
   remove(name: string, discard: boolean, onlySubscription: boolean): undefined;
-  consume(consumer: number, source: { name: string; selector?: string | undefined; exclusive: boolean }): undefined;
+  consume(
+    consumer: number,
+    source: { name: string; selector?: string | undefined; exclusive: boolean; parksIn?: string | undefined },
+  ): undefined;
   isExpecting(consumer: number): boolean;
   close(consumer: number): undefined;
   recordAttempts(delivery: number, attempts: number): undefined;
@@ -107,7 +115,9 @@ export function deliveryLost(): BeanpostError {
   );
 }
 
-export function bodyTooLarge(size: number, maxBodySize: number): BeanpostError {
+export function checkBodySize(payload: Payload, maxBodySize: number): void {
+  const size = payload.length * WIDEST_CHARACTER > maxBodySize ? payloadSize(payload) : 0;
+  if (size <= maxBodySize) return;
   const message = `A body of ${size} bytes is over the server's limit of ${maxBodySize}. Raise its "http.broker.maxBodySize".`;
-  return new BeanpostError('MESSAGE_TOO_LARGE', message);
+  throw new BeanpostError('MESSAGE_TOO_LARGE', message);
 }

@@ -1,6 +1,5 @@
 import type { Spec } from '../../core/destination-spec.js';
 import { BeanpostError } from '../../core/errors.js';
-import { payloadSize } from '../../core/message.js';
 import { Pauses } from '../pauses.js';
 import type {
   Capabilities,
@@ -18,11 +17,8 @@ import type {
 import { Client, type TokenSource } from './client.js';
 import { openDelivery } from './delivery.js';
 import type { Settings } from './options.js';
-import { bodyTooLarge, deliveryLost } from './protocol.js';
+import { checkBodySize, deliveryLost } from './protocol.js';
 import { RemoteAdmin } from './remote-admin.js';
-
-/** The most bytes that one unit of a string takes in UTF-8. */
-const WIDEST_CHARACTER = 3;
 
 /** The built-in broker of another process. */
 export class RemoteProvider implements Provider {
@@ -82,11 +78,7 @@ export class RemoteProvider implements Provider {
 
   check(sends: readonly Outgoing[]): void {
     const limit = this.#opened?.server?.maxBodySize ?? Number.POSITIVE_INFINITY;
-    for (const { envelope } of sends) {
-      const { payload } = envelope;
-      if (payload.length * WIDEST_CHARACTER > limit && payloadSize(payload) > limit)
-        throw bodyTooLarge(payloadSize(payload), limit);
-    }
+    for (const { envelope } of sends) checkBodySize(envelope.payload, limit);
   }
 
   commit(sends: readonly Outgoing[], settlements: readonly Settlement[], deadline?: number): Promise<void> {

@@ -1,4 +1,4 @@
-import { isDurable, isTemporaryName, type Spec } from '../../core/destination-spec.js';
+import { isDurable, isTemporaryName, RETURN_PREFIX, type Spec } from '../../core/destination-spec.js';
 import { BeanpostError } from '../../core/errors.js';
 import type { PauseChange } from '../../provider/pauses.js';
 import type { Delivery, Page, Range, Stats, Storage, View } from '../../provider/provider.js';
@@ -10,6 +10,8 @@ import type { Lot } from './holdings.js';
 import type { Temporaries } from './temporaries.js';
 
 const MOST_CONSUMERS = 10_000;
+
+const nextTick = (): Promise<void> => new Promise((resolve) => process.nextTick(resolve));
 
 /** Each also gets the number of its call, after its own parameters. */
 type Answers = {
@@ -31,20 +33,21 @@ export interface DeskParts extends FeedParts {
 export class Desk implements Answers {
   readonly feeds = new Map<number, Feed>();
   private readonly withdrawn: Lot = new Set();
-  private lastPage: Promise<unknown> = Promise.resolve();
+  private lastTurn: Promise<unknown> = Promise.resolve();
   private isVacated = false;
 
   constructor(private readonly parts: DeskParts) {}
 
   async declare(specs: readonly Spec[]): Promise<void> {
     const { provider, guard, temporaries, client } = this.parts;
-    const allowed = specs.map((spec) => {
-      guard.checkDeclare(spec);
-      if (spec.kind !== 'subscription') return guard.allow(spec);
-      selectorOf(spec.selector);
-      const topic = guard.allow(spec.topic);
-      return { ...topic, spec: { ...spec, topic: topic.spec } };
-    });
+    const allowed = specs
+      .filter((spec) => guard.mayDeclare(spec))
+      .map((spec) => {
+        if (spec.kind !== 'subscription') return guard.allow(spec);
+        selectorOf(spec.selector);
+        const topic = guard.allow(spec.topic);
+        return { ...topic, spec: { ...spec, topic: topic.spec } };
+      });
     for (const spec of specs) if (!isDurable(spec)) await temporaries.claim(client, spec);
     await Promise.all(allowed.map(({ spec, keepsSettings }) => provider.declare([spec], keepsSettings)));
   }
@@ -60,8 +63,12 @@ export class Desk implements Answers {
     temporaries.forget(client, name);
   }
 
-  async consume(number: number, { name, selector, exclusive }: Parameters<Calls['consume']>[1]): Promise<void> {
-    this.parts.guard.require('receive', name);
+  async consume(
+    number: number,
+    { name, selector, exclusive, parksIn }: Parameters<Calls['consume']>[1],
+  ): Promise<void> {
+    const { guard, temporaries, client } = this.parts;
+    guard.checkConsume(name, parksIn);
     if (this.feeds.size >= MOST_CONSUMERS || this.feeds.has(number) || this.isVacated)
       throw new BeanpostError('QUOTA_EXCEEDED', `A connection may have ${MOST_CONSUMERS} consumers. Close some first.`);
     const feed = new Feed(number, { name, selector: selectorOf(selector), exclusive }, this.parts);
@@ -70,6 +77,8 @@ export class Desk implements Answers {
       this.feeds.delete(number);
       throw error;
     });
+    // By the time that the client has gone, the name may be a durable subscription's.
+    if (!isTemporaryName(name)) temporaries.forget(client, name);
   }
 
   async isExpecting(consumer: number): Promise<boolean> {
@@ -95,12 +104,16 @@ export class Desk implements Answers {
   }
 
   async list(): Promise<string[]> {
-    return (await this.parts.provider.admin.list()).filter((name) => this.parts.guard.lists(name));
+    const { provider, guard } = this.parts;
+    return (await this.inTurn(() => provider.admin.list())).filter((name) => guard.lists(name));
   }
 
   async stats(name: string): Promise<Stats | undefined> {
-    this.parts.guard.require('any', name);
-    return this.parts.provider.admin.stats(name);
+    const { provider, guard } = this.parts;
+    // Each bridge looks for its return queue, and one that carries no requests needs no right on it.
+    if (name.startsWith(RETURN_PREFIX) && !guard.sees(name)) return undefined;
+    guard.require('any', name);
+    return this.inTurn(() => provider.admin.stats(name));
   }
 
   async oldest(name: string): Promise<number | undefined> {
@@ -145,19 +158,24 @@ export class Desk implements Answers {
     if (releases.length > 0) await provider.commit([], releases);
   }
 
-  /** One at a time, and only for a client that reads, since a page can take 16 MiB. */
   private sendPage(
     call: number,
     lot: Lot | undefined,
     read: () => Promise<Page<Delivery>>,
   ): Promise<string | undefined> {
-    const sending = this.lastPage.then(this.parts.caughtUp).then(async () => {
+    return this.inTurn(async () => {
       if (this.isVacated) return undefined;
       const { items, cursor } = await read();
       for (const delivery of items) this.parts.holdings.send(call, delivery, lot, delivery.cursor);
       return cursor;
     });
-    this.lastPage = sending.catch(() => {});
-    return sending;
+  }
+
+  /** For what can have a long answer: one at a time, and only for a client that reads. */
+  private inTurn<T>(answer: () => Promise<T>): Promise<T> {
+    const answering = this.lastTurn.then(this.parts.caughtUp).then(answer);
+    // The answer joins a frame a few promises later, and the next must see how much that has left unread.
+    this.lastTurn = answering.then(nextTick, nextTick);
+    return answering;
   }
 }

@@ -17,7 +17,7 @@ const NO_EXTRAS: ReturnType<typeof checkExtras> = {};
 
 /** One commit, as far as its items have come. */
 export class Draft {
-  readonly sends: Outgoing[] = [];
+  sends: Outgoing[] = [];
   readonly settlements: Settlement[] = [];
   /** The numbers of the settlements' deliveries. */
   readonly settled: number[] = [];
@@ -44,8 +44,12 @@ export class Drafter {
     this.to = this.destinations.get(text);
     if (this.to) return;
     const given = parseJson(text);
+    this.weigh(text.length);
     try {
-      this.to = this.guard.allow(checkDestination(given));
+      const spec = checkDestination(given);
+      // The other rights wait for the commit's settlements, and its sends are held until then.
+      this.guard.checkMayChange(spec.name);
+      this.to = this.guard.allow(spec);
       if (text.length <= LONGEST_REMEMBERED) this.destinations.set(text, this.to);
     } catch (error) {
       this.to = error as Error;
@@ -104,7 +108,7 @@ export class Drafter {
     const { draft } = this;
     this.draft = new Draft();
     try {
-      if (!draft.fault) for (const outgoing of draft.sends) this.guard.checkSend(outgoing, draft.settlements);
+      if (!draft.fault) draft.sends = draft.sends.map((outgoing) => this.guard.checkSend(outgoing, draft.settlements));
     } catch (error) {
       draft.fault = error;
     }
@@ -120,6 +124,7 @@ export class Drafter {
         'MESSAGE_TOO_LARGE',
         'The commit is too large for the server. Commit in parts.',
       );
+    if (draft.fault) draft.sends.length = 0;
     return !draft.fault;
   }
 }

@@ -20,7 +20,7 @@ import { refuseUpgrade } from '../upgrades.js';
 import { Peer, type Venue, type Visitor } from './peer.js';
 import { Temporaries } from './temporaries.js';
 
-/** Longer than a client's longest pause between two tries to connect. */
+/** Longer than a client's longest pause between two tries to connect. A short heartbeat shortens it to two of those. */
 const GRACE = 10_000;
 
 type Refusal = [status: number, code: 'ACCESS_REFUSED' | 'CONNECTION_FAILED', message: string];
@@ -48,6 +48,7 @@ export class Endpoint implements Connections {
       throw new BeanpostError('UNSUPPORTED', message);
     }
     const temporaries = new Temporaries(provider, clock, Math.min(GRACE, settings.heartbeat * 2));
+    logbooks.keepReplies((name) => temporaries.holdForCaller(name));
     this.venue = { provider, logbooks, temporaries, settings, clock, run: randomId() };
     this.log = log;
     this.sockets = new WebSocketServer({
@@ -85,8 +86,8 @@ export class Endpoint implements Connections {
     this.isOpen = false;
     this.stopWatching();
     this.watchdog?.cancel();
-    await Promise.all([...this.peers.values()].map((peer) => peer.dismiss('the server is stopping')));
     this.venue.temporaries.close();
+    await Promise.all([...this.peers.values()].map((peer) => peer.dismiss('the server is stopping')));
   }
 
   private admit({ headers }: IncomingMessage): Visitor | Refusal {

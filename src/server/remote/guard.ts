@@ -2,6 +2,7 @@ import {
   type DestinationSpec,
   hasSettings,
   isTemporaryName,
+  RETURN_PREFIX,
   type Spec,
   withoutParkingSuffix,
 } from '../../core/destination-spec.js';
@@ -52,26 +53,40 @@ export class Guard {
    * naming it with none, since that is how a process refers to what another has defined.
    */
   allow(spec: DestinationSpec): Allowed {
-    const { kind, name } = spec;
+    const { name } = spec;
     const defines = isTemporaryName(name) || this.rights.hasAny(name, DEFINING);
     const closed = this.closedExpiryOf(spec);
     if (closed === undefined) return { spec, keepsSettings: !defines || !hasSettings(spec) };
     if (defines) throw this.rights.refusal('send', closed, `make it the expiration destination of "${name}"`);
-    return { spec: { kind, name }, keepsSettings: true };
+    return { spec: { ...spec, expiresTo: undefined }, keepsSettings: true };
   }
 
-  /** A subscription needs its topic too, or `a.b.*` would let its holder read topic `a`, by subscription `b.c`. */
-  checkDeclare(spec: Spec): void {
+  /**
+   * A queue or topic that the user cannot change is passed over, since an app declares all that its definitions name.
+   * A subscription needs its topic too, or `a.b.*` would let its holder read topic `a`, by subscription `b.c`.
+   */
+  mayDeclare(spec: Spec): boolean {
     const { name } = spec;
     if (spec.kind === 'subscription') {
       this.require('receive', spec.topic.name);
       if (!isTemporaryName(name)) this.require('receive', name);
-    } else if (isTemporaryName(name)) {
-      if (!this.rights.hasSomewhere(...CHANGING))
-        throw this.rights.refusal('send', '*', 'make a temporary destination');
-    } else if (!this.rights.hasAny(name, CHANGING) && !this.rights.hasAny(withoutParkingSuffix(name), CHANGING)) {
-      throw this.rights.refusal('send', name, 'declare it');
+      return true;
     }
+    if (!isTemporaryName(name))
+      return this.rights.hasAny(name, CHANGING) || this.rights.hasAny(withoutParkingSuffix(name), DEFINING);
+    this.checkMayChange('*', 'make a temporary destination');
+    return true;
+  }
+
+  /** Refuses a user who may only look. */
+  checkMayChange(name: string, purpose?: string): void {
+    if (!this.rights.hasSomewhere(...CHANGING)) throw this.rights.refusal('send', name, purpose);
+  }
+
+  checkConsume(name: string, parksIn: string | undefined): void {
+    this.require('receive', name);
+    if (parksIn !== undefined && !this.mayPark(parksIn))
+      throw this.rights.refusal('send', parksIn, `park there what fails in "${name}"`);
   }
 
   checkRemove(name: string, onlySubscription: boolean): void {
@@ -83,8 +98,20 @@ export class Guard {
     if (pauses.some((pause) => pause !== 'outage') || !this.has('receive', name)) this.require('manage', name);
   }
 
-  /** `settlements` are those of the same commit. What their messages name was checked when those were sent. */
-  checkSend({ to: { name }, role, envelope, replyTo }: Outgoing, settlements: readonly Settlement[]): void {
+  /**
+   * Returns the send as it may be made. `settlements` are those of the same commit. What their messages name was checked
+   * when those were sent.
+   */
+  checkSend(outgoing: Outgoing, settlements: readonly Settlement[]): Outgoing {
+    const {
+      to: { name },
+      role,
+      envelope,
+      replyTo,
+    } = outgoing;
+    // These two ignore quotas, and one who receives nothing has nothing to move or answer.
+    if ((role === 'move' || role === 'reply') && settlements.length === 0 && !this.answersRequests)
+      throw this.rights.refusal('manage', name, 'pass a message on to it');
     const isOpen =
       this.maySend(name) ||
       (role === 'move' && this.mayPark(name)) ||
@@ -92,8 +119,14 @@ export class Guard {
     if (!isOpen) throw this.rights.refusal('send', name, role === 'move' ? 'move or park a message there' : undefined);
     if (replyTo && !isTemporaryName(replyTo.name)) this.rights.require('send', replyTo.name, 'have replies sent there');
     if (envelope.replyTo !== undefined) this.checkReplyAddress(envelope.replyTo, settlements);
-    if (envelope.replyPath) for (const address of envelope.replyPath) this.checkReplyAddress(address, settlements);
-    if (envelope.failure) this.checkOrigin(envelope.failure.origin, settlements);
+    if (envelope.replyPath && !this.isBridging(envelope))
+      for (const address of envelope.replyPath) this.checkReplyAddress(address, settlements);
+    const { failure } = envelope;
+    if (!failure || this.mayReplayTo(failure.origin, settlements)) return outgoing;
+    if (role === 'send' || role === 'move')
+      throw this.rights.refusal('send', failure.origin, 'have a message replayed there');
+    // A bridge brings origins that are names on another broker.
+    return { ...outgoing, envelope: { ...envelope, failure: { ...failure, origin: name } } };
   }
 
   private get answersRequests(): boolean {
@@ -129,11 +162,15 @@ export class Guard {
       throw this.rights.refusal('send', address, 'have replies sent there');
   }
 
-  /** An operator's replay will send it there. */
-  private checkOrigin(origin: string, settlements: readonly Settlement[]): void {
-    if (isTemporaryName(origin) || this.rights.hasAny(origin, CHANGING)) return;
-    if (!settlements.some(({ delivery }) => delivery.envelope.failure?.origin === origin))
-      throw this.rights.refusal('send', origin, 'have a message replayed there');
+  /** The reply comes back to the user's own bridge, which follows the path on another broker. */
+  private isBridging({ replyTo }: Envelope): boolean {
+    return replyTo?.startsWith(RETURN_PREFIX) === true && this.rights.has('receive', replyTo);
+  }
+
+  /** An operator's replay sends a message to its failure's origin. */
+  private mayReplayTo(origin: string, settlements: readonly Settlement[]): boolean {
+    if (isTemporaryName(origin) || this.rights.hasAny(origin, CHANGING)) return true;
+    return settlements.some(({ delivery }) => delivery.envelope.failure?.origin === origin);
   }
 }
 

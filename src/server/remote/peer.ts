@@ -65,6 +65,7 @@ export class Peer {
   private unanswered = 0;
   private isEnding = false;
   private hasBeenRefused = false;
+  private owesPauses = false;
 
   constructor(
     socket: WebSocket,
@@ -124,16 +125,20 @@ export class Peer {
     const identity = await provider.identify();
     // Opening the logbook would shut out a connection that has replaced this one.
     if (this.channel.hasEnded) return;
-    this.logbook = await logbooks.open(this.visitor.key);
+    const logbook = await logbooks.open(this.visitor.key);
+    void this.channel.ended.then(() => logbook.close());
+    this.logbook = logbook;
     const { heartbeat, maxBodySize } = settings;
     const { durable } = provider.capabilities;
-    const committed = this.logbook.runs;
+    const committed = logbook.runs;
     const welcome: Welcome = { identity, durable, run, committed, pauses: this.pauses(), heartbeat, maxBodySize };
     this.channel.add([TELL.welcome, this.channel.frame.json(welcome)]);
   }
 
+  /** One that is not reading is told only how they stand once it does. */
   tellPauses(): void {
-    if (this.logbook) this.channel.add([TELL.pauses, this.channel.frame.json(this.pauses())]);
+    this.owesPauses = this.channel.isBackedUp;
+    if (this.logbook && !this.owesPauses) this.channel.add([TELL.pauses, this.channel.frame.json(this.pauses())]);
   }
 
   /** For an end that is not the client's fault. It is first told what became of its commits. */
@@ -189,7 +194,6 @@ export class Peer {
       this.answerCommit(number, draft, this.refusalOf(draft.fault));
       return;
     }
-    for (const { role, to } of sends) if (role === 'reply') this.venue.temporaries.expectReplyTo(to.name);
     logbook.commit(number, sends, settlements, deadline).then(
       () => this.answerCommit(number, draft, undefined),
       (error: unknown) => this.answerCommit(number, draft, this.refusalOf(error)),
@@ -240,6 +244,7 @@ export class Peer {
 
   private drained(): void {
     this.events.emit('drained');
+    if (this.owesPauses) this.tellPauses();
     this.resumeFeeds();
     this.pace();
   }

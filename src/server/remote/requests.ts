@@ -2,7 +2,8 @@ import { z } from 'zod';
 import { destinationSpecSchema } from '../../core/destination.js';
 import { type DestinationSpec, isTemporaryName } from '../../core/destination-spec.js';
 import { errorSchema, headerShape, timeSchema } from '../../core/header-schemas.js';
-import { type Envelope, type Payload, payloadSize } from '../../core/message.js';
+import { LIMITS } from '../../core/limits.js';
+import type { Envelope, Payload } from '../../core/message.js';
 import {
   flag,
   HEADER_TEXT,
@@ -18,7 +19,7 @@ import {
 import { copyProperties } from '../../core/properties.js';
 import { PAUSES } from '../../provider/pauses.js';
 import type { Outgoing, Retry } from '../../provider/provider.js';
-import { bodyTooLarge, type Calls } from '../../provider/remote/protocol.js';
+import { type Calls, checkBodySize, MOST_DECLARED } from '../../provider/remote/protocol.js';
 import { envelopeOf, type WireHeaders } from '../../provider/remote/wire-message.js';
 
 /* Checks the values in a client's items. A bad one is refused like a bad option, and the connection goes on. */
@@ -27,8 +28,26 @@ const OWNER = 'The server';
 const LONGEST_KEY = 2048;
 const MOST_EXCEPTIONS = 10_000;
 
+/** Bounds on what a schema is shown, since each fault that it finds costs far more than its few bytes. */
+const MOST_VALUES = 16_384;
+const DEEPEST = 32;
+/** A message from RabbitMQ is limited only by its properties' size, and has one more that counts those left out. */
+const PROPERTY_LIMITS = { propertyCount: MOST_VALUES, propertiesSize: LIMITS.propertiesSize + 64 };
+const HIGHEST_TALLY = 2 ** 31;
+
+/** Whoever gets the message next must be able to add to it. */
+const tally = wholeNumber(0).transform((value) => Math.min(value, HIGHEST_TALLY));
+
+/** It takes whatever another program's message may have, or a bridge could not bring one, nor a worker park it. */
 const headersSchema = optionsOf({
   ...headerShape,
+  expiration: z.number().min(0).optional(),
+  replayCount: tally.optional(),
+  unitOfWork: optionsOf({ name: headerText, sequence: wholeNumber(0), last: flag.optional() }).optional(),
+  failure: headerShape.failure
+    .unwrap()
+    .extend({ reason: headerText, origin: headerText.or(z.literal('')) })
+    .optional(),
   contentType: headerText.optional(),
   firstError: errorSchema.optional(),
 });
@@ -41,7 +60,7 @@ const extrasSchema = optionsOf({
   except: z.array(headerText).max(MOST_EXCEPTIONS).optional(),
 });
 
-const retrySchema = optionsOf({ delay: timeSchema, attempts: wholeNumber(0), firstError: errorSchema.optional() });
+const retrySchema = optionsOf({ delay: timeSchema, attempts: tally, firstError: errorSchema.optional() });
 
 const subscriptionSchema = optionsOf({
   kind: z.literal('subscription'),
@@ -57,12 +76,15 @@ const named = z.tuple([headerText]);
 const none = z.tuple([]);
 
 const callSchemas: Record<keyof Calls, z.ZodType<unknown[]>> = {
-  declare: z.tuple([z.array(z.union([destinationSpecSchema, subscriptionSchema]))]),
+  declare: z.tuple([z.array(z.union([destinationSpecSchema, subscriptionSchema])).max(MOST_DECLARED)]),
   remove: z.tuple([headerText, flag, flag]),
-  consume: z.tuple([count, optionsOf({ name: headerText, selector: z.string().optional(), exclusive: flag })]),
+  consume: z.tuple([
+    count,
+    optionsOf({ name: headerText, selector: z.string().optional(), exclusive: flag, parksIn: headerText.optional() }),
+  ]),
   isExpecting: z.tuple([count]),
   close: z.tuple([count]),
-  recordAttempts: z.tuple([count, count]),
+  recordAttempts: z.tuple([count, tally]),
   pause: z.tuple([optionsOf({ name: headerText, pauses: z.array(oneOf(...PAUSES)).max(PAUSES.length), isOn: flag })]),
   list: none,
   stats: named,
@@ -78,7 +100,7 @@ export function isCall(name: string): name is keyof Calls {
 }
 
 export function checkParameters(name: keyof Calls, given: unknown): unknown[] {
-  return parseOptions(OWNER, callSchemas[name], given);
+  return check(callSchemas[name], given);
 }
 
 export function isRole(role: string): role is Outgoing['role'] {
@@ -86,7 +108,7 @@ export function isRole(role: string): role is Outgoing['role'] {
 }
 
 export function checkDestination(given: unknown): DestinationSpec {
-  return parseOptions(OWNER, destinationSpecSchema, given);
+  return check(destinationSpecSchema, given);
 }
 
 export function checkEnvelope(
@@ -99,18 +121,29 @@ export function checkEnvelope(
   if (!isHeaderText(id)) throw invalidOption(OWNER, `a message's id must be ${HEADER_TEXT}`);
   if (Math.abs(timestamp) > Number.MAX_SAFE_INTEGER)
     throw invalidOption(OWNER, "a message's timestamp is out of range");
-  if (payload.length > maxBodySize) throw bodyTooLarge(payloadSize(payload), maxBodySize);
+  checkBodySize(payload, maxBodySize);
   if (given === undefined) return envelopeOf(id, timestamp, payload);
-  const headers = parseOptions(OWNER, headersSchema, given);
-  headers.properties &&= copyProperties(OWNER, headers.properties);
+  const headers = check(headersSchema, given);
+  headers.properties &&= copyProperties(OWNER, headers.properties, PROPERTY_LIMITS);
   return envelopeOf(id, timestamp, payload, headers as WireHeaders);
 }
 
 export function checkExtras(given: unknown): z.output<typeof extrasSchema> {
-  return parseOptions(OWNER, extrasSchema, given);
+  return check(extrasSchema, given);
 }
 
 export function checkRetry(given: unknown): Pick<Retry, 'delay' | 'attempts' | 'firstError'> {
-  const { delay, attempts, firstError } = parseOptions(OWNER, retrySchema, given);
+  const { delay, attempts, firstError } = check(retrySchema, given);
   return { delay, attempts, firstError };
+}
+
+function check<T>(schema: z.ZodType<T>, given: unknown): T {
+  if (countValues(given, 0) > MOST_VALUES) throw invalidOption(OWNER, 'a value has too many parts, or too many levels');
+  return parseOptions(OWNER, schema, given);
+}
+
+function countValues(value: unknown, depth: number): number {
+  if (typeof value !== 'object' || value === null) return 1;
+  if (depth > DEEPEST) return Number.POSITIVE_INFINITY;
+  return Object.values(value).reduce((sum: number, each) => sum + countValues(each, depth + 1), 1);
 }

@@ -1,6 +1,6 @@
 import type { Clock, Timer } from '../../core/clock.js';
 import { isSessionsTemporaryName, isTemporaryName, type Spec } from '../../core/destination-spec.js';
-import { BeanpostError, handled } from '../../core/errors.js';
+import { BeanpostError } from '../../core/errors.js';
 import type { Provider } from '../../provider/provider.js';
 
 const MOST_PER_CLIENT = 10_000;
@@ -10,10 +10,12 @@ const NOBODY = '';
 /** The destinations that last only as long as their clients. They outlast a short break, so that replies are not lost in it. */
 export class Temporaries {
   private readonly owners = new Map<string, string>();
-  /** By client. It includes the subscriptions that are not durable, which clients can share. */
+  /** By client. It includes the named subscriptions that are not durable, until they have a consumer to end with. */
   private readonly names = new Map<string, Set<string>>();
   private readonly endings = new Map<string, Timer>();
-  private awaitsClients = true;
+  /** The names that have had an owner, for as long as the clients of the last run are awaited. */
+  private seen: Set<string> | undefined = new Set();
+  private isClosed = false;
 
   constructor(
     private readonly provider: Provider,
@@ -45,11 +47,10 @@ export class Temporaries {
   }
 
   /** Just after a start, a worker may answer a request before its caller is back to declare the reply queue. */
-  expectReplyTo(name: string): void {
-    if (!this.awaitsClients || this.owners.has(name) || !isTemporaryName(name) || isSessionsTemporaryName(name)) return;
-    if (this.isFull(NOBODY)) return;
+  holdForCaller(name: string): boolean {
+    if (!this.seen || this.seen.has(name) || isSessionsTemporaryName(name) || this.isFull(NOBODY)) return false;
     this.add(NOBODY, name);
-    handled(this.provider.declare([{ kind: 'queue', name }], true));
+    return true;
   }
 
   forget(client: string, name: string): void {
@@ -63,6 +64,7 @@ export class Temporaries {
   }
 
   away(client: string): void {
+    if (this.isClosed) return;
     this.back(client);
     this.endings.set(
       client,
@@ -77,18 +79,22 @@ export class Temporaries {
     );
     this.back(client);
     this.names.delete(client);
-    if (client === NOBODY) this.awaitsClients = false;
+    if (client === NOBODY) this.seen = undefined;
     for (const name of names) this.owners.delete(name);
     await Promise.allSettled(names.map((name) => this.provider.remove(name, true, !isTemporaryName(name))));
   }
 
   close(): void {
+    this.isClosed = true;
+    this.seen = undefined;
     for (const timer of this.endings.values()) timer.cancel();
   }
 
   private add(client: string, name: string): void {
     this.names.set(client, (this.names.get(client) ?? new Set()).add(name));
-    if (isTemporaryName(name)) this.owners.set(name, client);
+    if (!isTemporaryName(name)) return;
+    this.owners.set(name, client);
+    this.seen?.add(name);
   }
 
   private isFull(client: string): boolean {
