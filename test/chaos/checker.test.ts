@@ -58,6 +58,19 @@ describe.runIf(sharedPostgres)('the checker, on a real history', { timeout: 300_
     expect(check(forgery.events)).toContainEqual({ check: name, text: expect.stringContaining(subject) });
   });
 
+  it.each([
+    { canOverlap: true, commits: false, broken: [] },
+    { canOverlap: true, commits: true, broken: ['duplicate'] },
+    { canOverlap: false, commits: false, broken: ['duplicate'] },
+  ])('finds $broken in a late run during a fault: canOverlap $canOverlap, commits $commits', async (given) => {
+    const forgery = await realHistory();
+    const { first } = forgery.find('jobs', 'fine');
+    Object.assign(forgery.original.traits, { canOverlap: given.canOverlap });
+    forgery.add({ type: 'fault', fault: 1, kind: 'freeze', target: 'app', isGentle: false });
+    forgery.repeat({ ...first, committed: given.commits ? first.committed : undefined });
+    expect(checksBrokenBy(forgery)).toEqual(given.broken);
+  });
+
   describe("with RabbitMQ's limits", () => {
     async function historyAfter(faults: number) {
       const forgery = await realHistory();

@@ -29,21 +29,21 @@ export function* leftovers(history: History) {
 
 export function* duplicate(history: History) {
   for (const message of history.messages) {
-    const { name, source, runs, parkings } = message;
+    const { name, source, runs } = message;
     if (isRequest(message)) continue;
-    const repeat = repeatAmong(sightingsOf(message)) ?? repeatAmong(parkings);
+    const repeat = repeatAmong(history, sightingsOf(message));
     if (!repeat) continue;
-    const isOnce = history.traits.isAtomic || (DEDUPLICATED.includes(source) && repeatAmong(runs));
+    const isOnce = history.traits.isAtomic || (DEDUPLICATED.includes(source) && repeatAmong(history, runs));
     if (isOnce) yield `${name} was seen again, in ${repeat.start.work}, though it had been settled`;
     else if (history.disturbancesOf(message, repeat.start.at).length === 0) yield `${name} was repeated with no fault`;
   }
 }
 
-/** A run that commits as well as another, or begins after another has committed. */
-function repeatAmong(runs: Run[]) {
+/** A run that commits as well as another, or begins after another has committed, and not for being out of touch. */
+function repeatAmong(history: History, runs: Run[]) {
   const [first] = runs.filter(({ committed }) => committed).sort((a, b) => a.start.at - b.start.at);
   const settledAt = first?.committed?.at ?? Number.POSITIVE_INFINITY;
-  return runs.find((run) => run !== first && (run.committed || run.start.at > settledAt));
+  return runs.find((run) => run !== first && (run.committed || (run.start.at > settledAt && !history.mayBeStale(run))));
 }
 
 /** A repeat can be told by its id, and only a repeat has that id. */

@@ -95,6 +95,15 @@ export class History {
     return this.disturbancesBetween(this.births.get(key) ?? until, until);
   }
 
+  /** Whether its process may have lost the message to another, unawares. Such a run cannot commit on an atomic broker. */
+  mayBeStale(run: Run) {
+    const { canOverlap, isAtomic } = this.traits;
+    const disturbances = this.disturbancesBetween(run.start.at, this.endOf(run));
+    if (run.end?.outcome === 'aborted') return disturbances.length > 0;
+    if (!canOverlap || (isAtomic && run.committed && run.writes.length === 0)) return false;
+    return disturbances.some(({ isGentle }) => !isGentle);
+  }
+
   private add(event: Event) {
     switch (event.type) {
       case 'called':

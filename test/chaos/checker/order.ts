@@ -17,15 +17,6 @@ function unitsOf(history: History) {
   return groupBy(turns, ({ unit, message }) => `${unit} ${message.source}`).values();
 }
 
-/** A run in a process that has lost its broker, and has yet to find out. It cannot commit where commits are atomic. */
-function mayBeStale(history: History, { run }: Turn) {
-  const { canOverlap, isAtomic } = history.traits;
-  const disturbances = history.disturbancesBetween(run.start.at, history.endOf(run));
-  if (run.end?.outcome === 'aborted') return disturbances.length > 0;
-  if (!canOverlap || (isAtomic && run.committed && run.writes.length === 0)) return false;
-  return disturbances.some(({ isGentle }) => !isGentle);
-}
-
 export function* order(history: History) {
   for (const turns of unitsOf(history)) {
     let furthest: Turn | undefined;
@@ -40,7 +31,7 @@ export function* order(history: History) {
       const wasFinished = wasHandled || message.parkings.length > 0;
       // On RabbitMQ, what was finished can come again after a fault.
       const mayRepeat = !history.traits.isAtomic && history.disturbancesOf(message, run.start.at).length > 0;
-      if (!wasFinished || !(mayRepeat || mayBeStale(history, turn)))
+      if (!wasFinished || !(mayRepeat || history.mayBeStale(turn.run)))
         yield `${message.name} ran after ${furthest.message.key}`;
     }
   }
@@ -52,7 +43,7 @@ export function* overlap(history: History) {
     for (const turn of turns) {
       running = running.filter(({ run }) => history.endOf(run) > turn.run.start.at);
       for (const other of running) {
-        if (mayBeStale(history, other) || mayBeStale(history, turn)) continue;
+        if (history.mayBeStale(other.run) || history.mayBeStale(turn.run)) continue;
         yield `${turn.message.name} began while ${other.message.key} was running`;
       }
       running.push(turn);
