@@ -30,7 +30,7 @@ export interface ImportOptions extends LongWork {
   readonly fromLine?: number | undefined;
 }
 
-export interface RawSendOptions extends Omit<SendOptions, 'replyTo' | 'outsideTransaction'> {
+export interface RawSendOptions extends Omit<SendOptions, 'outsideTransaction'> {
   /** Default: the codec's; else JSON for text that looks like it, plain text for other text, and bytes for bytes. */
   readonly contentType?: string | undefined;
 }
@@ -78,5 +78,5 @@ export const importOptions = optionsOf({ ...longWorkShape, fromLine: wholeNumber
 export const deleteOptions = optionsOf({ force: flag.default(false) });
 export const flowOptions = optionsOf({ flow: oneOf('production', 'insertion', 'consumption').optional() });
 
-const { replyTo: _, outsideTransaction: __, ...rawSendShape } = sendOptions.shape;
+const { outsideTransaction: _, ...rawSendShape } = sendOptions.shape;
 export const rawSendOptions = optionsOf({ ...rawSendShape, contentType: headerText.optional() });

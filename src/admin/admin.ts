@@ -18,7 +18,6 @@ import { jsonSchemaOf } from './asyncapi.js';
 import { type BrowsedMessage, browsed } from './browsed.js';
 import type { ConnectionStatus, Connections } from './connections.js';
 import { type FailureReport, groupFailures } from './failures.js';
-import { acceptBody, labelFor } from './given-body.js';
 import { type ImportSource, importLines } from './import.js';
 import { renderMetrics } from './metrics.js';
 import {
@@ -30,11 +29,12 @@ import {
   providerStatus,
 } from './overview.js';
 import { pagesOf } from './pages.js';
+import { rawSendTo } from './raw-send.js';
 import { piecesOf } from './records.js';
 import { moveOf, replay } from './replay.js';
 import { matcherOf, type Selection } from './selection.js';
 import { takeOut } from './take-out.js';
-import { type AdminTarget, definitionNamed, type Found, formatOf } from './target.js';
+import { type AdminTarget, type Clearance, definitionNamed, type Found, formatOf } from './target.js';
 
 export interface BrowsePage {
   readonly messages: BrowsedMessage[];
@@ -78,11 +78,26 @@ export class Admin {
   constructor(
     private readonly parts: () => AdminParts,
     private readonly provider?: ProviderChoice,
+    private readonly clearance?: Clearance,
   ) {}
+
+  /** For the HTTP side: the same operations, on behalf of a user. */
+  static within(admin: Admin, clearance: Clearance): Admin {
+    return new Admin(admin.parts, admin.provider, clearance);
+  }
+
+  /** For the HTTP side's own operations. */
+  static find(admin: Admin, destination: Named): Promise<Found> {
+    return admin.find(destination);
+  }
+
+  static servesBroker(admin: Admin): boolean {
+    return admin.parts().connections !== undefined;
+  }
 
   /** The same operations on one provider, for a name that the app uses on several. It also takes a name from `providers()`. */
   on(provider: ProviderChoice): Admin {
-    return new Admin(this.parts, provider);
+    return new Admin(this.parts, provider, this.clearance);
   }
 
   async providers(): Promise<ProviderStatus[]> {
@@ -157,6 +172,7 @@ export class Admin {
   /** Moves waiting and delayed messages to a destination that exists. Resolves to how many. */
   async move(from: Named, to: Named, options: schemas.SelectionOptions = {}): Promise<number> {
     const checked = parseOptions('move()', schemas.selectionOptions, options);
+    this.clearance?.checkMove(nameOf(to));
     const [source, target] = [await this.find(from), await this.find(to)];
     if (source.link === target.link && source.name === target.name)
       throw invalidOption('move()', 'both ends are the same');
@@ -184,17 +200,19 @@ export class Admin {
   async send(destination: Named, bytes: string | Uint8Array, options: schemas.RawSendOptions = {}): Promise<string> {
     const { payload } = parseOptions('send()', optionsOf({ payload: schemas.payloadOption }), { payload: bytes });
     const { contentType, ...checked } = parseOptions('send()', schemas.rawSendOptions, options);
-    const { link, name, kind, definition } = await this.find(destination);
-    if (kind === 'subscription') throw invalidOption('send()', `"${name}" is a subscription; send to its topic`);
-    if (link.provider.pauses.refusesSendsTo(name)) throw link.provider.pauses.refusal(name);
+    const found = await this.find(destination);
+    const { definition, body } = rawSendTo('send()', found, payload, contentType);
     const { messaging } = this.parts();
-    const known = definition ?? new DestinationDefinition(kind, name);
-    const body = acceptBody(known, { payload, contentType: contentType ?? labelFor(known, payload) });
     const now = messaging.environment.clock.now();
+    const { spec } = definition;
     // Without its definition, whether it has units of order is the sender's to know.
-    const target = definition ?? { ...known, spec: { ...known.spec, ordered: true } };
-    const outgoing = { ...composeSend(target, body, checked, checked.id ?? timedId(now), now), to: known.spec };
-    return messaging.post(undefined, link, outgoing, weightOf(body, outgoing));
+    const target =
+      found.definitions.has(found.name) || hasSettings(spec)
+        ? definition
+        : { ...definition, spec: { ...spec, ordered: true as const } };
+    const outgoing = { ...composeSend(target, body, checked, checked.id ?? timedId(now), now), to: spec };
+    this.clearance?.checkSend(outgoing);
+    return messaging.post(undefined, found.link, outgoing, weightOf(body, outgoing));
   }
 
   /** The messages that are there now, as JSON Lines, in pieces of whole lines. It removes none. */
@@ -300,9 +318,10 @@ export class Admin {
   }
 
   private async find(destination: Named): Promise<Found> {
-    const name = typeof destination === 'string' ? destination : String(destination?.name);
+    const name = nameOf(destination);
     const given = destination instanceof DestinationDefinition ? destination : undefined;
     const target = await this.parts().locate(name, this.provider ?? given?.provider);
+    const { clearance } = this;
     const { admin } = target.link.provider;
     const stats = isHeaderText(name) ? await admin.stats(name) : undefined;
     const known = definitionNamed(target, name, stats?.kind);
@@ -312,10 +331,12 @@ export class Admin {
       name !== withoutParkingSuffix(name) &&
       isHeaderText(name) &&
       (await admin.stats(withoutParkingSuffix(name))) !== undefined;
-    if (stats || definition || (await isAwaited())) return { ...target, name, kind, stats, definition };
-    throw new BeanpostError(
-      'UNKNOWN_DESTINATION',
-      `There is no destination "${name}" (${suggest(name, await admin.list())}).`,
-    );
+    if (stats || definition || (await isAwaited())) return { ...target, name, kind, stats, definition, clearance };
+    const others = (await admin.list()).filter((other) => clearance?.sees(other) ?? true);
+    throw new BeanpostError('UNKNOWN_DESTINATION', `There is no destination "${name}" (${suggest(name, others)}).`);
   }
+}
+
+function nameOf(destination: Named): string {
+  return typeof destination === 'string' ? destination : String(destination?.name);
 }

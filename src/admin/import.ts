@@ -147,13 +147,14 @@ async function* linesIn(file: string): AsyncGenerator<Buffer[], void> {
   yield [Buffer.concat(begun)];
 }
 
-function converterFor({ link, name, kind, definition }: Found): (line: string) => Outgoing {
+function converterFor({ link, name, kind, definition, clearance }: Found): (line: string) => Outgoing {
   const destination = definition ?? new DestinationDefinition(kind === 'topic' ? kind : 'queue', name);
   const isSubscription = kind === 'subscription';
   const to = isSubscription ? ({ kind: 'queue', name } as const) : destination.spec;
   return (line) => {
     const { envelope, due } = fromLine(line, destination, systemClock.now());
     const outgoing: Outgoing = { to, role: isSubscription ? 'move' : 'forward', envelope, due, deduplicate: false };
+    clearance?.checkSend(outgoing);
     link.provider.check?.([outgoing]);
     return outgoing;
   };

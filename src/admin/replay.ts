@@ -14,7 +14,10 @@ import { type Found, formatOf } from './target.js';
 /** A new body, as a sender would pass it or as it is encoded. */
 export type Edit = { readonly body: unknown } | { readonly bytes: Payload };
 
-/** A message whose origin is gone, such as a non-durable subscription, has nowhere to go, and stays. */
+/**
+ * A message whose origin is gone, such as a non-durable subscription, has nowhere to go, and stays. So does one whose
+ * origin is closed to the caller, who hears of that once the others are done.
+ */
 export async function replay(
   found: Found,
   work: Omit<Withdrawal, 'sendsFor'>,
@@ -23,12 +26,22 @@ export async function replay(
   const { admin } = found.link.provider;
   const known = new Set(await admin.list());
   const unknown = new Set<string>();
+  let refusal: BeanpostError | undefined;
+  const isOpen = (origin: string): boolean => {
+    try {
+      found.clearance?.checkMove(origin);
+      return true;
+    } catch (error) {
+      refusal ??= error as BeanpostError;
+      return false;
+    }
+  };
   const replayTo = (origins: Set<string>, before: number): Promise<number> =>
     takeOut(found, {
       ...work,
       matches: (envelope) => {
         const origin = envelope.failure?.origin;
-        if (origin === undefined || !work.matches(envelope)) return false;
+        if (origin === undefined || !work.matches(envelope) || !isOpen(origin)) return false;
         if (origins === known && !known.has(origin)) unknown.add(origin);
         return origins.has(origin);
       },
@@ -38,7 +51,9 @@ export async function replay(
   const replayed = await replayTo(known, 0);
   // A provider's list may hold only what this process has declared, so the others are asked for by name.
   for (const origin of unknown) if (!(await admin.stats(origin))) unknown.delete(origin);
-  return unknown.size === 0 ? replayed : replayed + (await replayTo(unknown, replayed));
+  const count = unknown.size === 0 ? replayed : replayed + (await replayTo(unknown, replayed));
+  if (!refusal) return count;
+  throw new BeanpostError(refusal.code, `${refusal.message} Those messages stay parked. Others replayed: ${count}.`);
 }
 
 /** A parked message keeps its failure, so that it can still be replayed. Moving it to where it failed is a replay. */

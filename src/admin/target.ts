@@ -1,6 +1,6 @@
 import type { DestinationDefinition } from '../core/destination.js';
 import type { Envelope } from '../core/message.js';
-import type { Stats } from '../provider/provider.js';
+import type { Outgoing, Stats } from '../provider/provider.js';
 import type { Link } from '../session/link.js';
 
 /** One provider, and the destinations that the app knows on it. */
@@ -8,6 +8,15 @@ export interface AdminTarget {
   readonly link: Link;
   /** By the name of the destination, and of each subscription to it. */
   readonly definitions: ReadonlyMap<string, DestinationDefinition>;
+}
+
+/** What a caller may reach beyond the destination that it names. Each check throws `ACCESS_REFUSED`. */
+export interface Clearance {
+  sees(name: string): boolean;
+  /** Whether it may put there a message that is stored already, as a move or a replay does. */
+  checkMove(name: string): void;
+  /** For a message whose headers the caller wrote. */
+  checkSend(outgoing: Outgoing): void;
 }
 
 /** The destination that an operation is about. */
@@ -18,6 +27,8 @@ export interface Found extends AdminTarget {
   readonly stats: Stats | undefined;
   /** What the caller passed, or else what the app knows by that name. */
   readonly definition: DestinationDefinition | undefined;
+  /** `undefined` for the app's own code, which may do everything. */
+  readonly clearance: Clearance | undefined;
 }
 
 /** A subscription that no bean of this app reads still has its topic's schema. */

@@ -4,7 +4,7 @@ import { json } from 'node:stream/consumers';
 import { BeanpostError, type ErrorCode } from '../core/errors.js';
 import { LINES_TYPE } from '../server/answers.js';
 import { badUsage } from './faults.js';
-import type { Answer, Transport } from './transport.js';
+import type { Answer, Call, Transport } from './transport.js';
 
 export type Query = Readonly<Record<string, string | number | readonly string[] | undefined>>;
 
@@ -37,6 +37,16 @@ export class ApiClient {
     return json(await this.call('POST', path, {}, JSON.stringify(options))) as Promise<T>;
   }
 
+  /** A message's body is the call's own. */
+  async send(
+    path: string,
+    query: Query,
+    body: string | Buffer,
+    contentType: string | undefined,
+  ): Promise<{ id: string }> {
+    return json(await this.call('POST', path, query, body, contentType ?? '')) as Promise<{ id: string }>;
+  }
+
   download(method: 'GET' | 'POST', path: string, query?: Query): Promise<Answer['body']> {
     return this.call(method, path, query, method === 'POST' ? '{}' : undefined);
   }
@@ -62,14 +72,15 @@ export class ApiClient {
     method: string,
     path: string,
     query: Query = {},
-    body?: string | Readable,
+    body?: Call['body'],
+    type: string = body instanceof Readable ? LINES_TYPE : 'application/json',
   ): Promise<Answer['body']> {
     const { signal, transport } = this;
     signal.throwIfAborted();
     const search = new URLSearchParams();
     for (const [name, values] of Object.entries({ ...query, provider: this.on }))
       for (const value of [values ?? []].flat()) search.append(name, String(value));
-    const headers = { accept: LINES_TYPE, 'content-type': body instanceof Readable ? LINES_TYPE : 'application/json' };
+    const headers = { accept: LINES_TYPE, 'content-type': type };
     const answer = await transport.send({ method, path: `api/${path}?${search}`, headers, body, signal });
     // The content type tells a success from the page of some other server.
     if (answer.status === 200 && answer.type.startsWith('application/')) return answer.body;

@@ -11,4 +11,4 @@ let code = await program.parseAsync().then(() => 0, report);
 await new Promise((flushed) => process.stdout.write('', () => setImmediate(flushed)));
 if (code === 0 && outputLost.aborted) code = report(outputLost.reason);
 // An app's module may have opened connections of its own, which would keep the process alive.
-if (code !== 0 || program.args[0] !== 'run') process.exit(code);
+if (code !== 0 || !['run', 'serve'].includes(program.args[0] ?? '')) process.exit(code);

@@ -5,7 +5,7 @@ export interface Call {
   /** Below the console's address, with its query. */
   readonly path: string;
   readonly headers: Readonly<Record<string, string>>;
-  readonly body: string | Readable | undefined;
+  readonly body: string | Buffer | Readable | undefined;
   readonly signal: AbortSignal;
 }
 

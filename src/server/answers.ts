@@ -1,6 +1,6 @@
 import type { Context } from 'hono';
 import type { LongWork } from '../admin/take-out.js';
-import { BeanpostError, type ErrorCode } from '../core/errors.js';
+import { BeanpostError, BusinessError, type ErrorCode } from '../core/errors.js';
 import { describeError } from '../core/failure.js';
 import type { User } from './access.js';
 
@@ -25,9 +25,13 @@ const STATUSES: Partial<Record<ErrorCode, number>> = {
   DESTINATION_CONFLICT: 409,
   DESTINATION_IN_USE: 409,
   PAUSED: 409,
+  DELIVERY_LOST: 410,
   MESSAGE_TOO_LARGE: 413,
-  UNSUPPORTED: 422,
   QUOTA_EXCEEDED: 429,
+  TOO_MANY_UNACKNOWLEDGED: 429,
+  UNSUPPORTED: 501,
+  REQUEST_FAILED: 502,
+  REQUEST_TIMEOUT: 504,
 };
 const PROGRESS_EVERY = 250;
 
@@ -37,6 +41,11 @@ function errorBody(error: unknown): object {
 }
 
 export function errorResponse(error: unknown): Response {
+  // Its code is the handler's own, and could be mistaken for one of ours.
+  if (error instanceof BusinessError) {
+    const { message, code: businessCode } = error;
+    return Response.json({ error: { code: 'BUSINESS_ERROR', businessCode, message } }, { status: 422 });
+  }
   return Response.json(errorBody(error), {
     status: error instanceof BeanpostError ? (STATUSES[error.code] ?? 503) : 500,
   });

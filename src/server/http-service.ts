@@ -1,6 +1,6 @@
 import { once } from 'node:events';
 import { createServer, type IncomingMessage, type RequestListener, type Server } from 'node:http';
-import { createServer as createTlsServer } from 'node:https';
+import { createServer as createTlsServer, type ServerOptions } from 'node:https';
 import type { AddressInfo } from 'node:net';
 import { resolve } from 'node:path';
 import type { Duplex } from 'node:stream';
@@ -8,7 +8,7 @@ import { describeError } from '../core/failure.js';
 import { invalidOption } from '../core/options.js';
 import type { Environment, Provider } from '../provider/provider.js';
 import { Access } from './access.js';
-import { type Home, leaveContact, removeContact } from './contact.js';
+import { type Contact, type Home, leaveContact, removeContact } from './contact.js';
 import type { HttpSettings } from './http-options.js';
 import type { Endpoint } from './remote/endpoint.js';
 import type { Served } from './served.js';
@@ -17,6 +17,9 @@ import { RequestOrUpgrade, refuseUpgrade } from './upgrades.js';
 
 /** The sockets that may be open beside those of the broker's clients. */
 const MOST_CALLERS = 1024;
+
+/** Room for a message's properties, which travel percent-encoded in the query. */
+const LONGEST_HEAD = 128 * 1024;
 
 export interface Handlers {
   fetch(request: Request): Promise<Response> | Response;
@@ -69,14 +72,21 @@ export class HttpService {
 
   /** Only once the app has started, or a second one that finds the store locked would replace the first one's contact. */
   async announce(): Promise<void> {
-    const { url, tokenFile, served } = this;
+    const { url, tokenFile, served, home } = this;
+    const { broker, tls } = this.#settings;
     served.log.info({ url, tokenFile }, 'the console is ready');
     if (url === undefined) return;
-    await leaveContact(this.home.directory, { url, pid: process.pid, provider: this.home.provider, tokenFile }).catch(
-      (error: unknown) => {
-        served.log.debug({ error: describeError(error) }, 'the CLI will need --url');
-      },
-    );
+    const contact: Contact = {
+      url,
+      pid: process.pid,
+      provider: home.provider,
+      tokenFile,
+      servesBroker: broker !== undefined,
+      certificate: tls?.cert && String([tls.cert].flat()[0]),
+    };
+    await leaveContact(home.directory, contact).catch((error: unknown) => {
+      served.log.debug({ error: describeError(error) }, 'the CLI will need --url');
+    });
   }
 
   async close(): Promise<void> {
@@ -85,7 +95,7 @@ export class HttpService {
     if (!server?.listening || url === undefined) return;
     server.close();
     server.closeAllConnections();
-    await Promise.all([once(server, 'close'), removeContact(this.home.directory, url)]);
+    await Promise.all([once(server, 'close'), removeContact(this.home, url)]);
   }
 
   private async load(): Promise<Handlers> {
@@ -105,10 +115,13 @@ export class HttpService {
     const { port, host, tls, broker } = this.#settings;
     if (port === undefined) return;
     // An import may take long to upload. Headers keep their own limit, and a body is read only for a known user.
-    const options = { requestTimeout: 60 * 60 * 1000, headersTimeout: 30_000, IncomingMessage: RequestOrUpgrade };
-    const server = (
-      tls ? createTlsServer({ ...tls, ...options }, listener) : createServer(options, listener)
-    ) as Server;
+    const options = {
+      requestTimeout: 60 * 60 * 1000,
+      headersTimeout: 30_000,
+      maxHeaderSize: LONGEST_HEAD,
+      IncomingMessage: RequestOrUpgrade,
+    };
+    const server = tls ? secureServer({ ...tls, ...options }, listener) : (createServer(options, listener) as Server);
     server.on('upgrade', (request, transport, head) => this.upgrade(request, transport, head));
     server.maxConnections = MOST_CALLERS + (broker?.maxConnections ?? 0);
     this.server = server;
@@ -126,5 +139,14 @@ export class HttpService {
     const { address, port: bound } = server.address() as AddressInfo;
     const reachable = address === '0.0.0.0' || address === '::' ? '127.0.0.1' : address;
     this.url = `${tls ? 'https' : 'http'}://${reachable.includes(':') ? `[${reachable}]` : reachable}:${bound}`;
+  }
+}
+
+function secureServer(options: ServerOptions, listener: RequestListener): Server {
+  try {
+    return createTlsServer(options, listener);
+  } catch (error) {
+    const fault = `"http.tls" needs a certificate and its own key, in PEM (${describeError(error).code})`;
+    throw invalidOption('createApp()', fault);
   }
 }

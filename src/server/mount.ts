@@ -1,5 +1,6 @@
 import type { IncomingMessage, ServerResponse } from 'node:http';
 import type { Duplex } from 'node:stream';
+import { isFormType } from './form-type.js';
 import type { HttpService } from './http-service.js';
 import { asksForBroker, refuseUpgrade } from './upgrades.js';
 
@@ -19,6 +20,12 @@ interface Fastify {
 
 const NOT_RUNNING = 'The app is not running, or createApp() was not given http: {}.';
 const UNAVAILABLE = JSON.stringify({ error: { code: 'NOT_RUNNING', message: NOT_RUNNING } });
+const MANGLED = JSON.stringify({
+  error: {
+    code: 'INVALID_BODY',
+    message: "The server's own parser has read the body as a form. Give the request its true Content-Type.",
+  },
+});
 const AS_JSON = { 'content-type': 'application/json' };
 
 /** The API, health, metrics and console, for a server of your own to mount under any path. */
@@ -43,6 +50,10 @@ export class Http {
     // A body parser in front of us has used up the stream. It makes {} of no body at all, which would purge everything.
     if (request.readableEnded && body !== undefined && request.headers['content-length'] !== '0') {
       const isRaw = typeof body === 'string' || Buffer.isBuffer(body);
+      if (!isRaw && isFormType(request.headers['content-type'])) {
+        response.writeHead(400, AS_JSON).end(MANGLED);
+        return;
+      }
       Object.assign(request, { rawBody: Buffer.from(isRaw ? (body as string) : JSON.stringify(body)) });
     }
     if (handlers) handlers.listener(request, response);

@@ -30,20 +30,27 @@ export function numbersIn(query: Record<string, unknown>): JsonObject {
   );
 }
 
-/** An option in the query would be ignored, and a purge would then take every message. So would one with no body at all. */
-export async function optionsIn(c: Call): Promise<JsonObject> {
-  const [misplaced] = Object.keys(queryOf(c));
-  if (misplaced !== undefined) throw badRequest(`"${misplaced}" belongs in its JSON body, not in the query`);
+export async function bytesIn({ req }: Call): Promise<Buffer> {
+  // A web stream costs more than all the rest of a small call. The HTTP parser holds a body to its stated length.
+  if (Number(req.header('content-length')) <= LARGEST_REQUEST) return Buffer.from(await req.arrayBuffer());
   const chunks: Uint8Array[] = [];
   let size = 0;
-  for await (const chunk of c.req.raw.body ?? []) {
+  for await (const chunk of req.raw.body ?? []) {
     size += chunk.length;
     if (size > LARGEST_REQUEST)
       throw new BeanpostError('MESSAGE_TOO_LARGE', 'A request may have 64 MiB. Use an import for more.');
     chunks.push(chunk);
   }
+  return Buffer.concat(chunks);
+}
+
+/** An option in the query would be ignored, and a purge would then take every message. So would one with no body at all. */
+export async function optionsIn(c: Call): Promise<JsonObject> {
+  const [misplaced] = Object.keys(queryOf(c));
+  if (misplaced !== undefined) throw badRequest(`"${misplaced}" belongs in its JSON body, not in the query`);
+  const bytes = await bytesIn(c);
   try {
-    const options: unknown = JSON.parse(new TextDecoder('utf-8', { fatal: true }).decode(Buffer.concat(chunks)));
+    const options: unknown = JSON.parse(new TextDecoder('utf-8', { fatal: true }).decode(bytes));
     if (isPlainObject(options)) return options;
   } catch {
     // Answered below.

@@ -25,6 +25,8 @@ export const BUILT_IN_ROLES: Readonly<Record<string, Role>> = {
 
 /** What one user may do. */
 export class Rights {
+  /** The patterns of all its roles together. */
+  readonly granted: Role;
   /** Each pattern as the pieces of text between its stars. */
   private readonly patterns: Record<Right, string[][]>;
 
@@ -32,8 +34,9 @@ export class Rights {
     readonly user: string,
     roles: readonly Role[],
   ) {
-    const patternsOf = (right: Right): string[][] =>
-      roles.flatMap((role) => role[right] ?? []).map((pattern) => pattern.split('*'));
+    const grantsOf = (right: Right): string[] => roles.flatMap((role) => role[right] ?? []);
+    const patternsOf = (right: Right): string[][] => grantsOf(right).map((pattern) => pattern.split('*'));
+    this.granted = Object.fromEntries(RIGHTS.map((right) => [right, grantsOf(right)]));
     this.patterns = Object.fromEntries(RIGHTS.map((right) => [right, patternsOf(right)])) as Record<Right, string[][]>;
   }
 

@@ -1,10 +1,12 @@
 import type { Logger } from 'pino';
 import type { Admin } from '../admin/admin.js';
+import type { ConnectionStatus } from '../admin/connections.js';
 import type { DestinationStatus, ProviderStatus } from '../admin/overview.js';
 import type { BridgeStatus } from '../bridge/running-bridge.js';
 import type { BeanStatus } from '../container/bean-status.js';
 import type { Messaging } from '../session/messaging.js';
 import type { User } from './access.js';
+import type { Role } from './rights.js';
 
 /** What the HTTP side needs of an app. */
 export interface Served {
@@ -18,10 +20,12 @@ export interface Served {
 
 /** The answer to `GET /api/overview`. */
 export interface OverviewAnswer {
-  readonly user: Pick<User, 'name' | 'role'>;
+  readonly user: Pick<User, 'name' | 'role'> & { readonly rights: Role };
   readonly health: ReturnType<Served['health']>;
   readonly providers: readonly ProviderStatus[];
   readonly destinations: readonly DestinationStatus[];
   readonly beans: readonly BeanStatus[];
   readonly bridges: readonly BridgeStatus[];
+  /** Absent unless the app serves its broker, and the user may browse everything. */
+  readonly connections?: readonly ConnectionStatus[] | undefined;
 }

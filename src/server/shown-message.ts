@@ -11,15 +11,18 @@ export interface ShownMessage extends Omit<BrowsedMessage, 'body' | 'bytes' | 'p
   readonly parts: number | undefined;
 }
 
+export function isText(bytes: Buffer, contentType: string | undefined): boolean {
+  return contentType !== BYTES_TYPE && isUtf8(bytes);
+}
+
 export function show(message: BrowsedMessage, maxBytes: number): ShownMessage {
   const { bytes, parts } = message;
   // Spreading the message would decode its body.
   const names = Object.keys(message).filter((name) => name !== 'body' && name !== 'bytes') as (keyof BrowsedMessage)[];
   const headers = Object.fromEntries(names.map((name) => [name, message[name]])) as unknown as BrowsedMessage;
   const start = bytes.subarray(0, maxBytes);
-  const isText = message.contentType !== BYTES_TYPE && isUtf8(bytes);
   // As a stream, the decoder leaves out a character that the cut has split.
-  const body = isText
+  const body = isText(bytes, message.contentType)
     ? { text: new TextDecoder('utf-8', { ignoreBOM: true }).decode(start, { stream: true }) }
     : { base64: start.toString('base64') };
   return { ...headers, ...body, parts: parts?.length, truncated: start.length < bytes.length };

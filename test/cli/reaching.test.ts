@@ -24,7 +24,7 @@ describe('reaching an app', () => {
     ]);
     expect(ends).toMatchObject([
       { code: 0 },
-      fails(1, 'is a viewer'),
+      fails(1, 'needs the right "manage" on "notes"'),
       fails(1, 'refused the token from BEANPOST_TOKEN'),
       fails(1, 'token is needed'),
       fails(1, 'There is no GET /wrong/api/overview'),

@@ -46,7 +46,7 @@ describe.each(Object.entries(hosts))('mounted in %s', (_, mount) => {
     const api = client((await mount(app)) + PATH);
     for (const name of NAMES) {
       const path = `api/destinations/${encodeURIComponent(name)}`;
-      expect(await api.post(`${path}/messages`, { text: name }), name).toMatchObject({ status: 200 });
+      expect(await api.post(`${path}/messages`, name, 'text/plain'), name).toMatchObject({ status: 200 });
       expect(await api.get(path)).toMatchObject({ name, current: 1 });
       expect(await messagesIn(app, name, 1)).toMatchObject([{ body: name }]);
     }

@@ -30,8 +30,11 @@ describe('the API', () => {
   it('sends text and bytes, and pages through their beginnings', async () => {
     const { api } = await serve();
     const path = 'api/destinations/notes/messages';
-    expect(await api.post(path, { id: 'a', text: 'aéb', properties: { n: 1 } })).toEqual({ status: 200, id: 'a' });
-    await api.post(path, { id: 'b', base64: '/wA=' });
+    expect(await api.raw('destinations/notes/messages?id=a&properties.n:=1', 'aéb')).toMatchObject({
+      status: 200,
+      id: 'a',
+    });
+    await api.raw('destinations/notes/messages?id=b', Uint8Array.of(255, 0));
     const first = await api.get(`${path}?limit=1&maxBytes=2`);
     expect(first.messages).toMatchObject([{ id: 'a', text: 'a', truncated: true, size: 4, properties: { n: 1 } }]);
     const second = await api.get(`${path}?cursor=${first.cursor}`);
@@ -112,10 +115,9 @@ describe('the API', () => {
       ['destinations/notes/purge', { id: null }, 400, '"id"'],
       ['destinations/notes/move', {}, 400, '"to"'],
       ['destinations/notes/pause', { flows: 'production' }, 400, '"flows"'],
-      ['destinations/notes/messages', { body: 1 }, 400, '"text" and "base64"'],
-      ['destinations/notes/messages', { text: 1 }, 400, '"text" must be text'],
-      ['destinations/notes/messages', { base64: 'not base64!' }, 400, 'base64'],
-      ['destinations/notes/messages', { text: '{"cut":' }, 400, 'JSON'],
+      ['destinations/notes/replay', { body: 1 }, 400, '"text" and "base64"'],
+      ['destinations/notes/replay', { text: 1 }, 400, '"text" must be text'],
+      ['destinations/notes/replay', { base64: 'not base64!' }, 400, 'base64'],
       ['destinations/notes/messages', { text: 'x'.repeat(64 * 1024 * 1024) }, 413, '64 MiB'],
       ['destinations/notes/import?fromline=2', numbered(2), 400, 'did you mean "fromLine"'],
       ['beans/PlaceOrder/concurrency', { concurrency: 0 }, 400, 'concurrency'],

@@ -1,5 +1,8 @@
 import { type AppOptions, type Body, BusinessError, MessageDriven, queue } from 'beanpost';
 import { z } from 'zod';
+import { createApi } from '../../src/server/api.js';
+import { createMessagingApi } from '../../src/server/messaging/messaging-api.js';
+import type { Served } from '../../src/server/served.js';
 import { startApp } from '../support/apps.js';
 import { tempFolder } from '../support/folders.js';
 import { recordLogs } from '../support/logs.js';
@@ -8,6 +11,9 @@ export const OPERATOR = 'operator-token-0123456789';
 export const VIEWER = 'viewer-token-0123456789';
 export const ADA = 'ada-token-0123456789';
 export const LINES = 'application/x-ndjson';
+
+/** From the routers themselves, so that no new route is forgotten. */
+export const routes = [createApi, createMessagingApi].flatMap((create) => create({} as Served).routes);
 
 export const orders = queue('orders', { schema: z.object({ total: z.number() }) });
 export const notes = queue('notes');
@@ -43,7 +49,15 @@ export function client(url: string | undefined, token: string | null = OPERATOR)
     call,
     /** The answer's fields, and its status. */
     get: (path: string) => call('GET', path).then(read),
-    post: (path: string, body: object | string = {}) => call('POST', path, body).then(read),
+    post: (path: string, body: object | string = {}, type?: string) =>
+      call('POST', path, body, { headers: type ? { 'content-type': type } : {} }).then(read),
+    /** A messaging call, whose body goes as it is and with no content type. */
+    raw: async (path: string, body: string | Uint8Array = '', init: RequestInit = {}) => {
+      const headers = { authorization: `Bearer ${token}`, ...(init.headers as object) };
+      const response = await fetch(`${url}/api/${path}`, { method: 'POST', body: Buffer.from(body), ...init, headers });
+      const text = await response.text();
+      return { status: response.status, ...(text.startsWith('{') ? JSON.parse(text) : {}), raw: text };
+    },
     text: async (path: string) => (await call('GET', path)).text(),
   };
 }

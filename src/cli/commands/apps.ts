@@ -1,6 +1,6 @@
 import type { Command } from 'commander';
 import { homeOf } from '../../app/provider-url.js';
-import { findContact } from '../../server/contact.js';
+import { contactOf } from '../../server/contact.js';
 import { printJson } from '../output.js';
 import { define, wholeNumber } from './define.js';
 
@@ -33,6 +33,6 @@ async function run(module: string, { port }: { port?: number }): Promise<void> {
   const { app, options } = await loadApp(module);
   App.configure(app, { stopOnSignals: true, http: { ...options.http, port: port ?? options.http?.port ?? 0 } });
   await app.start();
-  const tokenFile = (await findContact(homeOf(options.provider).directory))?.tokenFile;
+  const tokenFile = (await contactOf(homeOf(options.provider)))?.tokenFile;
   process.stderr.write(`The console is at ${app.http.url}${tokenFile ? ` and its token is in ${tokenFile}` : ''}\n`);
 }

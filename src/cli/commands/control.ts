@@ -31,10 +31,14 @@ export function addControlCommands(program: Command): void {
     "change a running bean's concurrency",
     'concurrency PlaceOrder 32',
   ).argument('<number>', 'the most handlers at once, until the app restarts', wholeNumber);
-  reaching(concurrency, async (api, [bean = '', number], options: Shown) => {
-    if ((await api.get<unknown[]>('beans')).length === 0)
-      throw new BeanpostError('NOT_RUNNING', 'No running app with beans was found. Start it, or pass its --url.');
-    const answer = await api.post(`beans/${encodeURIComponent(bean)}/concurrency`, { concurrency: Number(number) });
-    report(options, answer, `${bean} now has a concurrency of ${number}`);
-  });
+  reaching(
+    concurrency,
+    async (api, [bean = '', number], options: Shown) => {
+      if ((await api.get<unknown[]>('beans')).length === 0)
+        throw new BeanpostError('NOT_RUNNING', 'No running app with beans was found. Start it, or pass its --url.');
+      const answer = await api.post(`beans/${encodeURIComponent(bean)}/concurrency`, { concurrency: Number(number) });
+      report(options, answer, `${bean} now has a concurrency of ${number}`);
+    },
+    'beans',
+  );
 }

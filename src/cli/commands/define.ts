@@ -18,6 +18,7 @@ export function examples(...uses: string[]): string {
 export function reaching<Options>(
   command: Command,
   act: (api: ApiClient, args: string[], options: Options) => Promise<void>,
+  wants: Reach['wants'] = 'broker',
 ): void {
   command
     .option('--json', 'print JSON, for scripts')
@@ -32,7 +33,7 @@ export function reaching<Options>(
       // A store that is named on the command line wins over an address in the environment.
       const isOverruled = !reach.url || reach.provider !== undefined || reach.app !== undefined;
       const url = command.getOptionValueSource('url') === 'env' && isOverruled ? undefined : reach.url;
-      const transport = await connect({ ...reach, url });
+      const transport = await connect({ ...reach, url, wants });
       try {
         await act(new ApiClient(transport, reach.on, interruption()), command.args, reach as Options);
       } finally {

@@ -1,11 +1,13 @@
 import type { JSX } from 'preact';
 import { useEffect, useRef, useState } from 'preact/hooks';
+import { Rights } from '../rights.js';
 import type { Api } from './data/api.js';
 import { ConsoleContext } from './data/context.js';
 import { useLive } from './data/live.js';
 import { type Route, useRoute } from './data/route.js';
 import type { Theme } from './data/theme.js';
 import { BeansPage } from './pages/beans.js';
+import { ConnectionsPage } from './pages/connections.js';
 import { DestinationPage } from './pages/destination.js';
 import { DestinationsPage } from './pages/destinations.js';
 import { FailuresPage } from './pages/failures.js';
@@ -54,9 +56,9 @@ export function Shell({ api, theme, signOut }: Props): JSX.Element {
 
   const changed = (report: string): void => setChange(({ revision }) => ({ revision: revision + 1, report }));
   const unreachable = overview.providers.flatMap(({ name, connection }) => (connection === 'down' ? name : []));
-  const canChange = overview.user.role === 'operator';
+  const rights = new Rights(overview.user.name, [overview.user.rights]);
   return (
-    <ConsoleContext.Provider value={{ api, overview, history, canChange, revision: change.revision, changed, open }}>
+    <ConsoleContext.Provider value={{ api, overview, history, rights, revision: change.revision, changed, open }}>
       <div class="shell">
         <button type="button" class="skip" onClick={() => main.current?.focus()}>
           Skip to content
@@ -92,6 +94,8 @@ function Page({ route }: { readonly route: Route }): JSX.Element {
       return <BeansPage name={route.name} />;
     case 'failures':
       return <FailuresPage />;
+    case 'connections':
+      return <ConnectionsPage />;
     case 'licences':
       return <LicencesPage />;
     default:

@@ -17,6 +17,7 @@ const LINKS: readonly (readonly [page: string, label: string, icon: IconName])[]
   ['destinations', 'Destinations', 'queue'],
   ['beans', 'Beans', 'bean'],
   ['failures', 'Failures', 'warning'],
+  ['connections', 'Connections', 'plug'],
 ];
 const HEALTH = { up: ['good', 'Healthy'], degraded: ['warn', 'Degraded'], down: ['bad', 'Down'] } as const;
 
@@ -30,7 +31,7 @@ export function Sidebar({ page, isConnected, theme, signOut }: Props): JSX.Eleme
     <header class="sidebar">
       <Brand />
       <nav aria-label="Pages">
-        {LINKS.map(([to, label, icon]) => (
+        {LINKS.filter(([to]) => to !== 'connections' || overview.connections).map(([to, label, icon]) => (
           <a key={to} href={`#/${to}`} aria-current={to === page ? 'page' : undefined}>
             <Icon name={icon} />
             {label}

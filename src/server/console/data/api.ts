@@ -42,9 +42,14 @@ export class Api {
     return (await this.call(address, query, { signal })).json();
   }
 
-  async post(address: Address, options: object = {}): Promise<{ readonly id?: string; readonly count?: number }> {
+  async post(address: Address, options: object = {}): Promise<{ readonly count?: number }> {
     const headers = { 'content-type': 'application/json' };
     return (await this.call(address, {}, { method: 'POST', headers, body: JSON.stringify(options) })).json();
+  }
+
+  /** As bytes, the body has no content type, and the app tells JSON from text. */
+  async send(address: Address, options: Query, text: string): Promise<{ readonly id: string }> {
+    return (await this.call(address, options, { method: 'POST', body: new TextEncoder().encode(text) })).json();
   }
 
   async download(address: Address, query: Query, signal: AbortSignal): Promise<Blob> {

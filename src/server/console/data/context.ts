@@ -1,6 +1,7 @@
 import { type ComponentChild, createContext } from 'preact';
 import { useContext } from 'preact/hooks';
 import type { Place } from '../../../session/link.js';
+import type { Rights } from '../../rights.js';
 import type { OverviewAnswer } from '../../served.js';
 import type { Api } from './api.js';
 import type { Sample } from './history.js';
@@ -9,7 +10,8 @@ export interface ConsoleState {
   readonly api: Api;
   readonly overview: OverviewAnswer;
   readonly history: readonly Sample[];
-  readonly canChange: boolean;
+  /** For leaving out what the user may not do. The server has the last word. */
+  readonly rights: Rights;
   /** Rises with each change made here, so that what is shown is read again. */
   readonly revision: number;
   /** Tells the user what was done, and raises `revision`. */

@@ -5,6 +5,7 @@ import { useConsole, useReach } from '../data/context.js';
 import { hrefTo } from '../data/route.js';
 import { number } from '../ui/format.js';
 import { Card } from '../ui/frame.js';
+import { Closed } from '../ui/states.js';
 import { DeleteDialog, MoveDialog, ReplayDialog, type Scope } from './changes.js';
 import { ExportDialog } from './files.js';
 import { LookGate, ReachNotice } from './look-gate.js';
@@ -16,7 +17,10 @@ interface Props {
 }
 
 export function Browser({ destination, cause }: Props): JSX.Element {
-  const { canChange, open } = useConsole();
+  const { rights, open } = useConsole();
+  const canChange = rights.has('manage', destination.name);
+  const canBrowse = rights.has('browse', destination.name);
+  const reach = useReach(destination);
   const [{ round, ...query }, setQuery] = useState<Scope['selection'] & { round: number }>({ round: 0 });
   const selection = { ...query, cause };
   const conditions = [
@@ -37,7 +41,7 @@ export function Browser({ destination, cause }: Props): JSX.Element {
   const actions = (
     <>
       {canChange && destination.isParking && action('Replay', ReplayDialog)}
-      {action('Export', ExportDialog)}
+      {canBrowse && action('Export', ExportDialog)}
       {canChange && action('Move', MoveDialog)}
       {canChange && action('Delete', DeleteDialog)}
     </>
@@ -46,9 +50,16 @@ export function Browser({ destination, cause }: Props): JSX.Element {
     const read = (name: string): string | undefined => String(new FormData(form).get(name)).trim() || undefined;
     setQuery({ search: read('search'), selector: read('selector'), round: round + 1 });
   };
+  if (!canBrowse) {
+    return (
+      <Card title="Messages" actions={actions}>
+        <Closed name={destination.name} />
+      </Card>
+    );
+  }
   return (
     <Card title="Messages" about="the oldest first" actions={actions}>
-      <ReachNotice reach={useReach(destination)} />
+      <ReachNotice reach={reach} />
       <form
         class="search"
         onSubmit={(event) => {

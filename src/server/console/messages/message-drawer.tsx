@@ -23,7 +23,8 @@ interface Props {
 const MOST_BYTES = 1024 * 1024;
 
 export function MessageDrawer({ place, listed }: Props): JSX.Element {
-  const { api, canChange, changed, open } = useConsole();
+  const { api, rights, changed, open } = useConsole();
+  const canChange = rights.has('manage', place.name);
   const close = useClose();
   const { isBusy, error, run } = useTask();
   const [message, setMessage] = useState(listed);

@@ -16,6 +16,16 @@ const HEADERS = [
   ['delay', 'Delay', '30s'],
 ] as const;
 
+function propertiesIn(json: string): Record<string, string> {
+  if (!json.startsWith('{') || !isJson(json))
+    throw new Error('The properties must be a JSON object, such as {"region": "north"}.');
+  return Object.fromEntries(
+    Object.entries(JSON.parse(json)).map(([name, value]) =>
+      typeof value === 'string' ? [`properties.${name}`, value] : [`properties.${name}:`, JSON.stringify(value)],
+    ),
+  );
+}
+
 export function SendDialog({ place }: { readonly place: Place }): JSX.Element {
   const { api } = useConsole();
   const { value, error, isLoading } = useLoaded(
@@ -25,11 +35,10 @@ export function SendDialog({ place }: { readonly place: Place }): JSX.Element {
   const schema = value?.schema;
   const send = async (fields: FormData): Promise<string> => {
     if (isLoading) throw new Error('The schema has not been read yet.');
-    const properties = String(fields.get('properties')).trim() || '{}';
-    if (!isJson(properties)) throw new Error('The properties must be a JSON object, such as {"region": "north"}.');
-    const headers = Object.fromEntries(HEADERS.map(([name]) => [name, fields.get(name) || undefined]));
-    const options = { ...headers, text: fields.get('text'), properties: JSON.parse(properties) };
-    return `Sent ${(await api.post(addressOf(place, 'messages'), options)).id} to ${place.name}.`;
+    const headers = Object.fromEntries(HEADERS.map(([name]) => [name, String(fields.get(name)) || undefined]));
+    const options = { ...headers, ...propertiesIn(String(fields.get('properties')).trim() || '{}') };
+    const { id } = await api.send(addressOf(place, 'messages'), options, String(fields.get('text')));
+    return `Sent ${id} to ${place.name}.`;
   };
   return (
     <ActionDialog title={`Send to ${place.name}`} verb="Send" act={send}>

@@ -13,7 +13,7 @@ function addressOf(bean: string, action: string): Address {
 
 /** How many of a bean's instances are busy, out of a number that an operator can change. */
 export function Concurrency({ bean }: { readonly bean: BeanStatus }): JSX.Element {
-  const { api, canChange, open } = useConsole();
+  const { api, rights, open } = useConsole();
   const { name, handlers, concurrency } = bean;
   const set = async (fields: FormData): Promise<string> => {
     const wanted = Number(fields.get('concurrency'));
@@ -37,7 +37,7 @@ export function Concurrency({ bean }: { readonly bean: BeanStatus }): JSX.Elemen
       <span>
         {number(handlers.length)} of {number(concurrency)}
       </span>
-      {canChange && (
+      {rights.has('manage', bean.source.name) && (
         <button
           type="button"
           class="small"
@@ -51,14 +51,14 @@ export function Concurrency({ bean }: { readonly bean: BeanStatus }): JSX.Elemen
   );
 }
 
-export function ResumeBean({ name }: { readonly name: string }): JSX.Element | null {
-  const { api, canChange, changed } = useConsole();
+export function ResumeBean({ name, source }: Pick<BeanStatus, 'name' | 'source'>): JSX.Element | null {
+  const { api, rights, changed } = useConsole();
   const { isBusy, error, run } = useTask();
   const resume = async (): Promise<void> => {
     await api.post(addressOf(name, 'resume'));
     changed(`Resumed ${name}.`);
   };
-  if (!canChange) return null;
+  if (!rights.has('manage', source.name)) return null;
   return (
     <>
       <button type="button" aria-disabled={isBusy} onClick={() => run(resume)}>

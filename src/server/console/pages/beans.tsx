@@ -105,14 +105,14 @@ export function BeanTable({ pageSize, only }: TableProps): JSX.Element {
   return (
     <Card title="Beans" actions={only === undefined && beans.length > pageSize && filter.input}>
       {rows.map(
-        ({ name, outage }) =>
+        ({ name, source, outage }) =>
           outage && (
             <Notice key={name} tone="bad" title={`${name} was suspended ${ago(outage.since)}`}>
               <p>
                 {outage.error.name}: {outage.error.message}
               </p>
               <p>Its breaker tries one message at a time, and resumes when one succeeds.</p>
-              <ResumeBean name={name} />
+              <ResumeBean name={name} source={source} />
             </Notice>
           ),
       )}

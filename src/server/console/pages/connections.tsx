@@ -1,53 +1,92 @@
 import type { JSX } from 'preact';
-import type { ProviderStatus } from '../../../admin/overview.js';
-import type { BridgeStatus } from '../../../bridge/running-bridge.js';
+import type { ConnectionStatus } from '../../../admin/connections.js';
 import { useConsole } from '../data/context.js';
-import { number, size } from '../ui/format.js';
-import { Card } from '../ui/frame.js';
-import { PlaceLink } from '../ui/place.js';
+import { ActionDialog } from '../ui/action-dialog.js';
+import { ago, counted, NONE, number } from '../ui/format.js';
+import { Card, PageHead } from '../ui/frame.js';
+import { Closed, Empty } from '../ui/states.js';
 import { Amount, type Column, Table } from '../ui/table.js';
 
-const CONNECTIONS = { up: ['good', 'Connected'], blocked: ['warn', 'Blocked'], down: ['bad', 'Down'] } as const;
+function figure(
+  title: string,
+  rank: (row: ConnectionStatus) => number,
+  kind: string = 'figure',
+): Column<ConnectionStatus> {
+  return { title, class: kind, rank, cell: (row) => <Amount>{number(rank(row))}</Amount> };
+}
 
-const BRIDGES: readonly Column<BridgeStatus>[] = [
-  { title: 'From', class: 'roomy', cell: ({ from }) => <PlaceLink place={from} /> },
-  { title: 'To', class: 'roomy', cell: ({ to }) => <PlaceLink place={to} /> },
-  {
-    title: 'State',
-    class: 'prose',
-    cell: ({ problem }) => (
-      <span class={problem ? 'state warn' : 'state good'}>{problem ? `Held up: ${problem}` : 'Forwarding'}</span>
-    ),
-  },
-  { title: 'Forwarded', class: 'figure', cell: ({ forwarded }) => <Amount>{number(forwarded)}</Amount> },
-];
-
-const PROVIDERS: readonly Column<ProviderStatus>[] = [
-  { title: 'Name', class: 'roomy', cell: ({ name }) => <span class="clip">{name}</span> },
-  { title: 'Kind', class: 'roomy minor', cell: ({ kind }) => kind },
-  {
-    title: 'State',
-    class: 'prose',
-    cell: ({ connection, problems }) => (
-      <span class={`state ${CONNECTIONS[connection][0]}`}>{[CONNECTIONS[connection][1], ...problems].join(' · ')}</span>
-    ),
-  },
-  { title: 'Store', class: 'figure', cell: ({ storage }) => <Amount>{size(storage?.size)}</Amount> },
-  { title: 'Free disk', class: 'figure', cell: ({ storage }) => <Amount>{size(storage?.free)}</Amount> },
-];
-
-export function BridgeTable(): JSX.Element {
+function clipped(text: string): JSX.Element {
   return (
-    <Card title="Bridges">
-      <Table columns={BRIDGES} rows={useConsole().overview.bridges} keyOf={(_, index) => `${index}`} pageSize={10} />
-    </Card>
+    <span class="clip" title={text}>
+      {text || NONE}
+    </span>
   );
 }
 
-export function ProviderTable(): JSX.Element {
+const COLUMNS: readonly Column<ConnectionStatus>[] = [
+  { title: 'Client', class: 'roomy', cell: ({ clientId }) => clipped(clientId) },
+  { title: 'User', cell: ({ user }) => user },
+  { title: 'Address', class: 'minor', cell: ({ address }) => address },
+  { title: 'Connected', class: 'minor', cell: ({ since }) => ago(since) },
+  { title: 'Consumes', class: 'roomy', cell: ({ consumes }) => clipped(consumes.join(', ')) },
+  figure('Holds', ({ unacknowledged }) => unacknowledged),
+  figure('Sent', ({ sent }) => sent, 'figure minor'),
+  figure('Acknowledged', ({ acknowledged }) => acknowledged, 'figure minor'),
+];
+const CLOSING: Column<ConnectionStatus> = {
+  title: 'Action',
+  class: 'figure',
+  cell: (row) => <CloseButton connection={row} />,
+};
+
+export function ConnectionsPage(): JSX.Element {
   return (
-    <Card title="Providers">
-      <Table columns={PROVIDERS} rows={useConsole().overview.providers} keyOf={({ name }) => name} pageSize={10} />
-    </Card>
+    <>
+      <PageHead title="Connections" about="The processes that use this app's broker over WebSocket." />
+      <Card title="Clients">
+        <Clients />
+      </Card>
+    </>
+  );
+}
+
+function Clients(): JSX.Element {
+  const { overview, rights } = useConsole();
+  const { connections } = overview;
+  if (!rights.hasEverywhere('browse')) return <Closed name="*" />;
+  if (!connections) return <Empty title="This app does not serve its broker" />;
+  if (connections.length === 0)
+    return (
+      <Empty title="No client is connected">
+        A process connects with this address, as ws:// or wss://, for its provider.
+      </Empty>
+    );
+  const columns = rights.hasEverywhere('manage') ? [...COLUMNS, CLOSING] : COLUMNS;
+  return <Table columns={columns} rows={connections} keyOf={({ clientId }) => clientId} pageSize={50} />;
+}
+
+function CloseButton({
+  connection: { clientId, unacknowledged },
+}: {
+  readonly connection: ConnectionStatus;
+}): JSX.Element {
+  const { api, open } = useConsole();
+  const close = async (): Promise<string> => {
+    await api.post({ path: `connections/${encodeURIComponent(clientId)}/close` });
+    return `Closed the connection of ${clientId}.`;
+  };
+  const dialog = (
+    <ActionDialog title={`Close the connection of ${clientId}?`} verb="Close it" isDestructive act={close}>
+      <p>
+        What it holds (<strong>{counted(unacknowledged, 'message')}</strong> now) is delivered again, at no cost in
+        attempts.
+      </p>
+      <p class="about">A client that is alive connects again. To keep it out, change its token.</p>
+    </ActionDialog>
+  );
+  return (
+    <button type="button" class="small" aria-label={`Close the connection of ${clientId}`} onClick={() => open(dialog)}>
+      Close…
+    </button>
   );
 }

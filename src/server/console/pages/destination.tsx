@@ -61,19 +61,23 @@ export function DestinationPage({ route }: { readonly route: Route }): JSX.Eleme
   );
 }
 
-function Controls({ destination }: Props): JSX.Element | null {
-  const { canChange, open } = useConsole();
-  if (!canChange) return null;
+function Controls({ destination }: Props): JSX.Element {
+  const { rights, open } = useConsole();
+  const [canManage, canSend] = [rights.has('manage', destination.name), rights.has('send', destination.name)];
   return (
     <>
-      {destination.paused.length > 0 && <ResumeButton destination={destination} />}
-      <button type="button" onClick={() => open(<PauseDialog destination={destination} />)}>
-        Pause…
-      </button>
-      <button type="button" onClick={() => open(<ImportDialog place={destination} />)}>
-        Import…
-      </button>
-      {destination.kind !== 'subscription' && !destination.isParking && (
+      {canManage && destination.paused.length > 0 && <ResumeButton destination={destination} />}
+      {canManage && (
+        <button type="button" onClick={() => open(<PauseDialog destination={destination} />)}>
+          Pause…
+        </button>
+      )}
+      {canSend && (
+        <button type="button" onClick={() => open(<ImportDialog place={destination} />)}>
+          Import…
+        </button>
+      )}
+      {canSend && destination.kind !== 'subscription' && !destination.isParking && (
         <button type="button" class="primary" onClick={() => open(<SendDialog place={destination} />)}>
           Send a message…
         </button>

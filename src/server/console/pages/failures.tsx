@@ -12,7 +12,7 @@ import { LookGate, ReachNotice } from '../messages/look-gate.js';
 import { ago, counted, number } from '../ui/format.js';
 import { Card, PageHead } from '../ui/frame.js';
 import { usePaged } from '../ui/paging.js';
-import { Empty, Fault, Loading } from '../ui/states.js';
+import { Closed, Empty, Fault, Loading } from '../ui/states.js';
 
 interface Props {
   readonly destination: DestinationStatus;
@@ -22,7 +22,8 @@ interface Props {
 const MOST_FOLLOWED_BYTES = 1_000_000;
 
 export function FailuresPage(): JSX.Element {
-  const { destinations, providers } = useConsole().overview;
+  const { overview, rights } = useConsole();
+  const { destinations, providers } = overview;
   const holding = destinations.filter(({ isParking, kind, current }) => isParking && kind !== 'topic' && current > 0);
   const [shown, pager] = usePaged(holding, 10);
   const reach = providers.find(({ name, reach }) => reach && shown.some(({ provider }) => provider === name))?.reach;
@@ -37,9 +38,13 @@ export function FailuresPage(): JSX.Element {
           about={counted(destination.current, 'message')}
           actions={<a href={hrefTo(destination)}>Browse all</a>}
         >
-          <LookGate destination={destination}>
-            <Groups destination={destination} />
-          </LookGate>
+          {rights.has('browse', destination.name) ? (
+            <LookGate destination={destination}>
+              <Groups destination={destination} />
+            </LookGate>
+          ) : (
+            <Closed name={destination.name} />
+          )}
         </Card>
       ))}
       {pager}
@@ -84,7 +89,7 @@ function Groups({ destination }: Props): JSX.Element {
 }
 
 function Group({ destination, group, isPartial }: Props & { group: FailureGroup; isPartial: boolean }): JSX.Element {
-  const { canChange, open } = useConsole();
+  const { rights, open } = useConsole();
   const { cause, reason, origin, error, count, first, last } = group;
   const words = `every message that failed with this cause (${isPartial ? 'at least ' : ''}${number(count)} now)`;
   const scope = { place: destination, selection: { cause }, words };
@@ -109,7 +114,7 @@ function Group({ destination, group, isPartial }: Props & { group: FailureGroup;
         <a class="button" href={hrefTo(destination, cause)}>
           Show messages
         </a>
-        {canChange && (
+        {rights.has('manage', destination.name) && (
           <>
             <button type="button" onClick={() => open(<ReplayDialog {...scope} />)}>
               Replay all…

@@ -7,8 +7,8 @@ import { counted, duration, NONE, number, rate, size } from '../ui/format.js';
 import { type Figure, Figures, PageHead } from '../ui/frame.js';
 import { Notice } from '../ui/states.js';
 import { BeanTable, HandlerTable } from './beans.js';
-import { BridgeTable, ProviderTable } from './connections.js';
 import { DestinationTable } from './destinations.js';
+import { BridgeTable, ProviderTable } from './providers.js';
 
 export function OverviewPage(): JSX.Element {
   const { overview, history } = useConsole();

@@ -41,6 +41,11 @@ export function Empty({ title, children }: Worded): JSX.Element {
   );
 }
 
+/** In place of what the user may not look at. */
+export function Closed({ name }: { readonly name: string }): JSX.Element {
+  return <Empty title="Not open to you">Looking at this takes the right “browse” on “{name}”.</Empty>;
+}
+
 export function Loading({ children }: Worded): JSX.Element {
   return (
     <div class="empty" role="status">
