@@ -53,6 +53,15 @@ describe.each(Object.entries(hosts))('mounted in %s', (_, mount) => {
   });
 });
 
+it("refuses a body that the host's form parser has taken apart", async () => {
+  const { app } = await serve({ http: { token: OPERATOR } });
+  const api = client(await listen(express().use(express.urlencoded(), app.http.listener)));
+  const path = 'api/destinations/notes/messages';
+  expect(await api.post(path, '{"id":1}', 'application/x-www-form-urlencoded')).toMatchObject({ status: 400 });
+  expect(await api.post(path, '{"id":1}', 'application/json')).toMatchObject({ status: 200 });
+  expect(await messagesIn(app, 'notes', 1)).toMatchObject([{ body: { id: 1 } }]);
+});
+
 it('answers 503 where it is mounted, before the start and after the stop', async () => {
   const app = createApp({ provider: 'memory:', logger: false, http: { token: OPERATOR } });
   const api = client(await mountInNode(app));

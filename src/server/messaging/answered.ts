@@ -1,10 +1,12 @@
 import { bytesOf } from '../../core/body/body-format.js';
-import { BYTES_TYPE, kindOf } from '../../core/body/codec.js';
+import { BYTES_TYPE, JSON_TYPE, kindOf } from '../../core/body/codec.js';
 import { PARTS_TYPE, unpackParts } from '../../core/body/parts.js';
 import { LIMITS } from '../../core/limits.js';
 import type { EncodedBody } from '../../core/message.js';
 import { isText } from '../shown-message.js';
 import type { Lease } from './leases.js';
+
+const PIECE = 256 * 1024;
 
 /** A reply, as the handler encoded it. */
 export function replyResponse(reply: EncodedBody): Response {
@@ -17,8 +19,8 @@ export function replyResponse(reply: EncodedBody): Response {
 
 export function leaseResponse({ receipt, leaseEnds, received }: Lease): Response {
   const { envelope } = received.delivery;
-  const { body: _, parts, ...headers } = received.message;
-  const fields = { receipt, leaseEnds, ...headers };
+  const { body: _, parts, ...rest } = received.message;
+  const fields = { receipt, leaseEnds, ...rest };
   const partsOf = (): string[] =>
     unpackParts(envelope, LIMITS.bodySize).map((part, index) =>
       withBody({ ...parts?.[index], contentType: part.contentType }, part),
@@ -27,7 +29,22 @@ export function leaseResponse({ receipt, leaseEnds, received }: Lease): Response
     envelope.contentType === PARTS_TYPE && parts
       ? withField(fields, 'parts', `[${partsOf().join()}]`)
       : withBody(fields, envelope);
-  return new Response(json, { headers: { 'content-type': 'application/json' } });
+  const headers = { 'content-type': JSON_TYPE };
+  if (json.length <= PIECE) return new Response(json, { headers });
+  const bytes = Buffer.from(json);
+  return new Response(inPieces(bytes), { headers: { ...headers, 'content-length': `${bytes.length}` } });
+}
+
+/** Node counts an answer that it was given whole as delivered, even if the caller leaves half-way through. */
+function inPieces(bytes: Buffer): ReadableStream<Uint8Array> {
+  let at = 0;
+  return new ReadableStream({
+    pull(stream) {
+      if (at < bytes.length) stream.enqueue(bytes.subarray(at, at + PIECE));
+      else stream.close();
+      at += PIECE;
+    },
+  });
 }
 
 /** JSON is passed on as it was written, since parsing would round another language's long numbers. */
