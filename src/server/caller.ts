@@ -56,7 +56,7 @@ export class Caller implements Clearance {
   }
 
   requireSubscription(spec: SubscriptionSpec): void {
-    this.guard.checkDeclare(spec);
+    this.guard.mayDeclare(spec);
   }
 
   /** A topic's subscriptions go with it. */
@@ -81,7 +81,8 @@ export class Caller implements Clearance {
   }
 
   checkSend(outgoing: Outgoing): void {
-    this.guard.checkSend(outgoing, []);
+    // Only a bridge has its messages' origins rewritten. An import's caller is told instead.
+    this.guard.checkSend(outgoing.role === 'forward' ? { ...outgoing, role: 'send' } : outgoing, []);
   }
 
   private checkArrival(name: string, role: Outgoing['role']): void {

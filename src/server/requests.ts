@@ -30,15 +30,21 @@ export function numbersIn(query: Record<string, unknown>): JsonObject {
   );
 }
 
-export async function bytesIn({ req }: Call): Promise<Buffer> {
+/** `reserve` is told of bytes before they are kept, and may throw. */
+export async function bytesIn({ req }: Call, reserve?: (size: number) => void): Promise<Buffer> {
+  const length = Number(req.header('content-length'));
   // A web stream costs more than all the rest of a small call. The HTTP parser holds a body to its stated length.
-  if (Number(req.header('content-length')) <= LARGEST_REQUEST) return Buffer.from(await req.arrayBuffer());
+  if (length <= LARGEST_REQUEST) {
+    if (length > 0) reserve?.(length);
+    return Buffer.from(await req.arrayBuffer());
+  }
   const chunks: Uint8Array[] = [];
   let size = 0;
   for await (const chunk of req.raw.body ?? []) {
     size += chunk.length;
     if (size > LARGEST_REQUEST)
       throw new BeanpostError('MESSAGE_TOO_LARGE', 'A request may have 64 MiB. Use an import for more.');
+    reserve?.(chunk.length);
     chunks.push(chunk);
   }
   return Buffer.concat(chunks);

@@ -254,6 +254,27 @@ describe('messaging calls', () => {
     expect((await receive('notes')).status).toBe(200);
   });
 
+  it('have a ceiling on the bodies of calls that are under way', async () => {
+    const { app, send } = await serve({ destinations: [notes] });
+    const headers = { authorization: `Bearer ${OPERATOR}`, 'content-length': `${64 * 1024 * 1024}` };
+    const uploads = Array.from({ length: 4 }, () => new TransformStream());
+    const stalled = uploads.map(({ readable: body }) =>
+      app.http.fetch(
+        new Request('http://app/api/destinations/notes/messages', {
+          method: 'POST',
+          headers,
+          body,
+          duplex: 'half',
+        } as RequestInit),
+      ),
+    );
+    await eventually(async () => expect(await send('notes', '1')).toMatchObject(fault(429, 'bytes in calls')));
+    expect((await callsTo(app.http.url, ADA).send('notes', '1')).status).toBe(200);
+    for (const { writable } of uploads) void writable.close();
+    await Promise.all(stalled);
+    expect((await send('notes', '1')).status).toBe(200);
+  });
+
   it('refuse a faulty call by its cause, and store nothing', async () => {
     const { app, raw } = await serve({ destinations: [notes, orders] });
     const cases: [string, string, string, RequestInit?][] = [

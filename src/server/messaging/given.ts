@@ -13,14 +13,14 @@ const NOT_TEXT = new Set(['priority', 'persistent', 'unitOfWork.sequence', 'unit
 const SCALAR = /^(true|false|-?(0|[1-9]\d*)(\.\d+)?(e[+-]?\d+)?)$/;
 
 /** With no content type, it is left to the destination to label. */
-export async function bodyIn(c: Call): Promise<EncodedBody> {
+export async function bodyIn(c: Call, reserve: (size: number) => void): Promise<EncodedBody> {
   const given = c.req.header('content-type');
   const contentType = isFormType(given) ? undefined : given || undefined;
   if (contentType !== undefined && !isHeaderText(contentType))
     throw badRequest(`its Content-Type must be ${HEADER_TEXT}`);
   if (!/^(identity)?$/i.test(c.req.header('content-encoding') ?? ''))
     throw badRequest('its body must not be compressed; remove "Content-Encoding"');
-  const bytes = await bytesIn(c);
+  const bytes = await bytesIn(c, reserve);
   const mayBeText =
     contentType === undefined
       ? !bytes.includes(0)

@@ -58,7 +58,7 @@ export class Leases {
     this.count.add(user, 1);
     let received: Received | undefined;
     try {
-      received = await tap.receive(timeout, signal);
+      received = this.withinBytes(user, await tap.receive(timeout, signal));
     } finally {
       if (!received) {
         this.count.add(user, -1);
@@ -71,9 +71,8 @@ export class Leases {
     this.bytes.add(user, size);
     this.held.set(lease.receipt, lease);
     this.renew(lease, length);
-    const { receipt } = lease;
     // By its receipt, since the signal may outlive the lease, and must not keep the message in memory.
-    addAbortListener(signal, this.abandonment(receipt));
+    addAbortListener(signal, this.abandonment(lease.receipt));
     return lease;
   }
 
@@ -97,6 +96,17 @@ export class Leases {
   settle(user: User, receipt: string, how: (received: Received) => Promise<void>): Promise<void> {
     const lease = this.find(user, receipt) as Held;
     return this.end(lease, () => how(lease.received));
+  }
+
+  /** Other calls may have used up the room while this one waited. */
+  private withinBytes(user: User, received: Received | undefined): Received | undefined {
+    try {
+      if (received) this.bytes.check(user);
+      return received;
+    } catch (error) {
+      putBackFreely(received as Received);
+      throw error;
+    }
   }
 
   private abandonment(receipt: string): () => void {

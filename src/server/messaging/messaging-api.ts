@@ -25,6 +25,9 @@ import { bodyIn, optionsInQuery } from './given.js';
 import { Leases } from './leases.js';
 import { rawRequest } from './raw-request.js';
 
+type Answer = (c: Call, name: string, readBody: () => Promise<EncodedBody>) => Promise<Response>;
+
+const MiB = 1024 * 1024;
 const MINUTE = 60_000;
 const LONGEST_WAIT = 10 * MINUTE;
 const LONGEST_LEASE = 12 * 60 * MINUTE;
@@ -60,6 +63,7 @@ export function createMessagingApi(served: Served): Hono<Env> {
   const api = new Hono<Env>();
   // Half of the server's sockets at most, so that those who wait cannot keep out those who would answer them.
   const waits = new Allowance('QUOTA_EXCEEDED', 'calls waiting', 256, 512);
+  const uploads = new Allowance('QUOTA_EXCEEDED', 'bytes in calls under way', 256 * MiB, 512 * MiB);
   let made: Leases | undefined;
   const leases = (): Leases => {
     made ??= new Leases(served.messaging());
@@ -70,15 +74,28 @@ export function createMessagingApi(served: Served): Hono<Env> {
     if (messaging.isStopping) throw new BeanpostError('STOPPED', 'The app is stopping.');
     return messaging;
   };
-  // A host server's middleware may have begun a transaction, which no call of ours belongs to.
-  const post = (path: string, answer: (c: Call, name: string) => Promise<Response>): void => {
-    api.post(path, (c) => detached(() => answer(c, c.req.param('name') as string)));
+  const post = (path: string, answer: Answer): void => {
+    api.post(path, async (c) => {
+      const user = c.get('user');
+      let reserved = 0;
+      const reserve = (size: number): void => {
+        uploads.check(user);
+        uploads.add(user, size);
+        reserved += size;
+      };
+      try {
+        // A host server's middleware may have begun a transaction, which no call of ours belongs to.
+        return await detached(() => answer(c, c.req.param('name') as string, () => bodyIn(c, reserve)));
+      } finally {
+        uploads.add(user, -reserved);
+      }
+    });
   };
   const fail = (path: string, errorOf: (cause: string, code: string | undefined) => Error): void =>
-    post(path, async (c, receipt) => {
+    post(path, async (c, receipt, readBody) => {
       const { code } = queryIn(c, failureQuery);
       leases().find(c.get('user'), receipt);
-      const cause = payloadBytes((await bodyIn(c)).payload).toString('utf8', 0, LONGEST_CAUSE);
+      const cause = payloadBytes((await readBody()).payload).toString('utf8', 0, LONGEST_CAUSE);
       // Our stack would say nothing of the caller's failure.
       const error = Object.assign(errorOf(cause.trim() || `"${c.get('user').name}" gave no cause`, code), {
         stack: undefined,
@@ -87,12 +104,12 @@ export function createMessagingApi(served: Served): Hono<Env> {
       return c.json({});
     });
 
-  post('/destinations/:name/messages', async (c, name) => {
+  post('/destinations/:name/messages', async (c, name, readBody) => {
     const caller = await Caller.of(c, served);
     caller.requireSend(name);
     const { kind, replyTo, ...options } = queryIn(c, sendQuery);
     if (replyTo !== undefined) caller.requireReplyAddress(replyTo);
-    const { payload, contentType } = await bodyIn(c);
+    const { payload, contentType } = await readBody();
     const id = await caller.admin.send(await referenceFor(caller, name, kind), payload, {
       ...(options as RawSendOptions),
       contentType,
@@ -102,34 +119,34 @@ export function createMessagingApi(served: Served): Hono<Env> {
     return c.json({ id });
   });
 
-  post('/destinations/:name/request', async (c, name) => {
+  post('/destinations/:name/request', async (c, name, readBody) => {
     const caller = await Caller.of(c, served);
     caller.requireSend(name);
     const options = { ...queryIn(c, requestQuery), signal: c.req.raw.signal };
     return waits.during(caller.user, async () => {
-      const body = await bodyIn(c);
+      const body = await readBody();
       const found = await findOrMake(caller, name, undefined);
       return replyResponse(await rawRequest(accepting(), found, body, options));
     });
   });
 
-  post('/destinations/:name/receive', async (c, name) => {
+  post('/destinations/:name/receive', async (c, name, readBody) => {
     const caller = await Caller.of(c, served);
     const { user } = caller;
     caller.require('receive', name);
     const { timeout, lease: length, ...reading } = queryIn(c, receiveQuery);
     // A selector in the body would be ignored, and the caller would get any message.
-    if ((await bodyIn(c)).payload.length > 0) throw badRequest('it takes no body; its options go in the query');
+    if ((await readBody()).payload.length > 0) throw badRequest('it takes no body; its options go in the query');
     const wanted = await wantedBy(caller, name, reading);
     accepting();
     const taken = await waits.during(user, () => leases().take(user, wanted, timeout, length, c.req.raw.signal));
     return taken ? leaseResponse(taken) : c.body(null, 204);
   });
 
-  post('/receipts/:name/acknowledge', async (c, receipt) => {
+  post('/receipts/:name/acknowledge', async (c, receipt, readBody) => {
     queryIn(c, noQuery);
     const { received } = leases().find(c.get('user'), receipt);
-    const replies = repliesTo(received, await bodyIn(c));
+    const replies = repliesTo(received, await readBody());
     const { provider } = received;
     await leases().settle(c.get('user'), receipt, () =>
       commitWith([received], provider, (acknowledgements) => provider.commit(replies, acknowledgements)),

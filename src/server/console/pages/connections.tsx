@@ -24,11 +24,11 @@ function clipped(text: string): JSX.Element {
 }
 
 const COLUMNS: readonly Column<ConnectionStatus>[] = [
-  { title: 'Client', class: 'roomy', cell: ({ clientId }) => clipped(clientId) },
+  { title: 'Client', cell: ({ clientId }) => clipped(clientId) },
   { title: 'User', cell: ({ user }) => user },
   { title: 'Address', class: 'minor', cell: ({ address }) => address },
   { title: 'Connected', class: 'minor', cell: ({ since }) => ago(since) },
-  { title: 'Consumes', class: 'roomy', cell: ({ consumes }) => clipped(consumes.join(', ')) },
+  { title: 'Consumes', class: 'wide', cell: ({ consumes }) => clipped(consumes.join(', ')) },
   figure('Holds', ({ unacknowledged }) => unacknowledged),
   figure('Sent', ({ sent }) => sent, 'figure minor'),
   figure('Acknowledged', ({ acknowledged }) => acknowledged, 'figure minor'),
