@@ -24,7 +24,7 @@ export interface SessionOptions {
 
 /** On a topic, a consumer that names no `subscription` is not durable. */
 export interface ConsumerOptions extends SourceOptions {
-  /** The most messages that RabbitMQ sends ahead. The built-in broker sets none aside. Default: sized from the rate. */
+  /** The most messages that a server sends ahead. A broker in this process sets none aside. Default: sized from the rate. */
   readonly prefetch?: number | undefined;
 }
 

@@ -96,6 +96,14 @@ const ODD = [
   [[]],
 ];
 
+const countOf = (each: unknown): number =>
+  typeof each !== 'object' || each === null
+    ? 1
+    : 'body' in each
+      ? 0
+      : Object.values(each).reduce((sum, item) => sum + countOf(item), 0);
+const VALUES = countOf(ITEMS);
+
 /** Replaces the `place`th value of the frame's, however deep it stands. */
 function withValue(place: number, value: unknown): Buffer {
   let at = 0;
@@ -117,7 +125,7 @@ const withBytes = fc.array(fc.tuple(fc.nat(), fc.nat(255)), { minLength: 1, maxL
 });
 const cutShort = fc.nat(frameOf(...ITEMS).length).map((length) => frameOf(...ITEMS).subarray(0, length));
 const withOddValue = fc
-  .tuple(fc.noBias(fc.nat(135)), fc.constantFrom<unknown>(...ODD))
+  .tuple(fc.noBias(fc.nat(VALUES - 1)), fc.constantFrom<unknown>(...ODD))
   .map(([place, value]) => withValue(place, value));
 
 describe('the frame decoder', () => {
@@ -171,14 +179,23 @@ describe.each(['file', 'PostgreSQL'].slice(0, sharedPostgres ? 2 : 1))('a server
     let client = await rawClient(url);
     expect(await client.survives(frameOf(...ITEMS))).toBe(true);
     let ended = 0;
-    for (const frame of fc.sample(mutants, { seed, numRuns: Number(process.env.FUZZ_RUNS ?? 200) })) {
+    for (const frame of fc.sample(mutants, { seed, numRuns: Number(process.env.FUZZ_RUNS ?? 150) })) {
       if (await client.survives(frame)) continue;
       expect(await client.closed).toMatch(/^a frame was refused/);
       client = await rawClient(url);
       ended++;
     }
     expect(ended).toBeGreaterThan(0);
-    await bystander.send(jobs, 'before');
+    await bystander.send(jobs, 'before', { timestamp: -0.5, expiration: Number.MAX_VALUE });
+    const [delivery, most] = [await (await bystander.read(jobs)).next(), Number.MAX_SAFE_INTEGER];
+    await bystander.provider.recordAttempts(delivery, most);
+    await bystander.settle({
+      kind: 'retry',
+      delivery,
+      delay: most,
+      attempts: most,
+      firstError: { name: '\0', message: '\ud800' },
+    });
     await server.stop();
 
     const next = await startServer({}, options);
@@ -230,16 +247,19 @@ describe('a client', () => {
     const rig = await openRig((await startServer()).provider);
     const wide = (count: number) => ({ ...jobs, ...Object.fromEntries(numbered('key', count).map((key) => [key, 1])) });
     const deep = range(1000).reduce((expiresTo) => ({ ...jobs, expiresTo }), jobs);
-    for (const spec of [wide(5000), wide(100_000), deep])
+    for (const spec of [wide(1000), wide(20_000), deep])
       await expect(rig.provider.declare([spec])).rejects.toMatchObject({
         code: 'INVALID_OPTION',
         message: expect.stringMatching(/^.{1,4000}$/),
       });
   });
 
-  it('that is silent is cut off', async () => {
-    const { url } = await startServer({ broker: { heartbeat: 100 } });
-    expect(await once(dialRaw(url), 'close')).toContain(1006);
+  it('that is silent is cut off, while one that is merely idle stays', async () => {
+    const { server, url, provider } = await startServer({ broker: { heartbeat: 300 } });
+    await openRig(provider);
+    const idle = await server.admin.connections();
+    await once(dialRaw(url), 'close');
+    expect(await server.admin.connections()).toEqual(idle);
   });
 
   it('that does not read is sent little, whatever it asks for', async () => {

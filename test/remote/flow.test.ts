@@ -82,6 +82,17 @@ describe('fetching ahead', () => {
     await eventually(() => expect(taken).toHaveLength(6));
   });
 
+  it('goes on for a client whose own large sends are waiting for the room that it makes', async () => {
+    const narrow = queue('work', { quota: { messages: 1, wait: '10m' } });
+    const finish = gate();
+    const { server, provider } = await startServer();
+    const app = await startApp({ provider: provider(), beans: [beanOn(narrow, {}, () => finish.opened)] });
+    const sends = range(20).map(() => app.send(narrow, new Uint8Array(4 * 1024 * 1024)));
+    await reaches(server, 'work', { pending: 1 });
+    finish.open();
+    expect(await Promise.all(sends)).toHaveLength(20);
+  });
+
   it('serves the requests of a stopping worker’s own handlers, even at that limit', async () => {
     const { server, provider } = await startServer({ broker: { maxUnacknowledged: 1 } });
     const prices = queue('prices');

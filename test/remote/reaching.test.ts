@@ -53,9 +53,13 @@ describe('a client reaches a server', () => {
         .pipe(client);
     });
     await expectServed({ urls: `${await listen(proxy)}/queues/` });
-    const plain = createServer((_, response) => response.writeHead(502).end('<html>'));
+    const plain = createServer(({ url, headers: { authorization } }, response) =>
+      request({ host: '127.0.0.1', port, path: url, headers: { authorization } }, (answer) =>
+        answer.pipe(response.writeHead(answer.statusCode as number)),
+      ).end(),
+    );
     await expect(expectServed({ urls: await listen(plain) })).rejects.toThrow(
-      /HTTP 502.*a proxy must pass WebSockets on/,
+      /HTTP 404.*a proxy must pass WebSockets on/,
     );
   });
 

@@ -11,7 +11,9 @@ import type { Settings } from './options.js';
 import { BROKER_PATH, CLIENT_ID_HEADER, INSTANCE_HEADER, PROTOCOL } from './protocol.js';
 
 const LONGEST_REFUSAL = 2_000;
-const refusalSchema = z.object({ error: z.object({ code: z.string(), message: z.string() }) });
+/** With any other code, the API has answered what a proxy made a plain request. */
+const refusalCode = z.enum(['ACCESS_REFUSED', 'CONNECTION_FAILED', 'NOT_RUNNING']);
+const refusalSchema = z.object({ error: z.object({ code: refusalCode, message: z.string() }) });
 
 export interface Caller extends Pick<Settings, 'clientId' | 'tls'> {
   readonly token: string;
@@ -60,6 +62,6 @@ async function refusalIn(response: IncomingMessage): Promise<Error> {
     const { code, message } = refusalSchema.parse(JSON.parse(text)).error;
     return new BeanpostError(code === 'ACCESS_REFUSED' ? code : 'CONNECTION_FAILED', inertText(message));
   } catch {
-    return new Error(`HTTP ${response.statusCode} from what is not a beanpost server; a proxy must pass WebSockets on`);
+    return new Error(`HTTP ${response.statusCode} in place of a WebSocket; a proxy must pass WebSockets on`);
   }
 }

@@ -12,7 +12,7 @@ const LONGEST_REMEMBERED = 4096;
 /** Roughly what a send or a settlement costs in memory, beside its bytes in the frame. */
 const ITEM_WEIGHT = 256;
 /** A client weighs text by its length and without its headers, so it may bring somewhat more than a transaction's limit. */
-const HEAVIEST = LIMITS.transactionSize * 1.25;
+export const HEAVIEST: number = LIMITS.transactionSize * 1.25;
 const NO_EXTRAS: ReturnType<typeof checkExtras> = {};
 
 /** One commit, as far as its items have come. */
@@ -22,6 +22,8 @@ export class Draft {
   /** The numbers of the settlements' deliveries. */
   readonly settled: number[] = [];
   weight = ITEM_WEIGHT;
+  /** It names a quota. */
+  mayWait = false;
   /** Why it will be refused. From then on its items are read and dropped. */
   fault: unknown;
 }
@@ -73,6 +75,7 @@ export class Drafter {
       const { replyTo, due, deduplicate = false, key, except } = extras === undefined ? NO_EXTRAS : checkExtras(extras);
       const reply = replyTo && this.guard.allow(replyTo);
       const keepsSettings = to.keepsSettings || reply?.keepsSettings;
+      if (to.spec.quota) draft.mayWait = true;
       draft.sends.push({
         to: to.spec,
         role,

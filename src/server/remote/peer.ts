@@ -14,7 +14,7 @@ import { ASK, type PauseList, type Refusal, refusalOf, TELL, type Welcome } from
 import type { User } from '../access.js';
 import type { BrokerSettings } from '../http-options.js';
 import { Desk } from './desk.js';
-import { type Draft, Drafter } from './draft.js';
+import { type Draft, Drafter, HEAVIEST } from './draft.js';
 import type { Feed } from './feed.js';
 import { Guard } from './guard.js';
 import { Holdings } from './holdings.js';
@@ -63,6 +63,8 @@ export class Peer {
   private logbook: Logbook | undefined;
   private forgottenBelow = 0;
   private unanswered = 0;
+  /** The part of that which may be waiting for room. */
+  private waiting = 0;
   private isEnding = false;
   private hasBeenRefused = false;
   private owesPauses = false;
@@ -190,6 +192,7 @@ export class Peer {
     if (lowestPending > this.forgottenBelow) logbook.forgetBelow(lowestPending);
     this.forgottenBelow = lowestPending;
     this.unanswered += draft.weight;
+    if (draft.mayWait) this.waiting += draft.weight;
     if (draft.fault) {
       this.answerCommit(number, draft, this.refusalOf(draft.fault));
       return;
@@ -207,6 +210,7 @@ export class Peer {
       for (const { kind } of draft.settlements) if (kind === 'acknowledge') this.counts.acknowledged++;
       for (const each of draft.settled) this.holdings.delete(each);
     }
+    if (draft.mayWait) this.waiting -= draft.weight;
     this.noteAnswered(draft.weight);
   }
 
@@ -258,8 +262,10 @@ export class Peer {
     }
   }
 
+  /** A client's own acknowledgements may be what makes room for its sends, so those must not keep it from being read. */
   private pace(): void {
-    this.channel.setReading(this.unanswered < MOST_UNANSWERED && !this.channel.isBackedUp);
+    const excused = this.desk.feeds.size > 0 ? Math.min(this.waiting, HEAVIEST) : 0;
+    this.channel.setReading(this.unanswered - excused < MOST_UNANSWERED && !this.channel.isBackedUp);
   }
 
   private async answered(): Promise<void> {
