@@ -201,16 +201,10 @@ export class Admin {
     const { payload } = parseOptions('send()', optionsOf({ payload: schemas.payloadOption }), { payload: bytes });
     const { contentType, ...checked } = parseOptions('send()', schemas.rawSendOptions, options);
     const found = await this.find(destination);
-    const { definition, body } = rawSendTo('send()', found, payload, contentType);
+    const { definition, body, options: headers } = rawSendTo('send()', found, { payload, contentType }, checked);
     const { messaging } = this.parts();
     const now = messaging.environment.clock.now();
-    const { spec } = definition;
-    // Without its definition, whether it has units of order is the sender's to know.
-    const target =
-      found.definitions.has(found.name) || hasSettings(spec)
-        ? definition
-        : { ...definition, spec: { ...spec, ordered: true as const } };
-    const outgoing = { ...composeSend(target, body, checked, checked.id ?? timedId(now), now), to: spec };
+    const outgoing = composeSend(definition, body, headers, headers.id ?? timedId(now), now);
     this.clearance?.checkSend(outgoing);
     return messaging.post(undefined, found.link, outgoing, weightOf(body, outgoing));
   }

@@ -190,6 +190,15 @@ describe('messaging calls', () => {
     await messagesIn(app, 'orders.errors', 1);
   });
 
+  it('carry a request and its reply between two callers, as they were written', async () => {
+    const { raw, receive, settle } = await serve();
+    const asking = raw('destinations/sums/request?unitOfOrder=u', '[9007199254740993]');
+    const taken = await receive('sums');
+    expect(taken).toMatchObject({ unitOfOrder: 'u', raw: expect.stringContaining('[9007199254740993]') });
+    await settle(taken, 'acknowledge', '9007199254740993');
+    expect(await asking).toMatchObject({ status: 200, raw: '9007199254740993' });
+  });
+
   it('extend a lease', async () => {
     const { send, receive, settle } = await serve();
     await send('jobs', '1');
@@ -208,7 +217,10 @@ describe('messaging calls', () => {
     });
     leaving.abort();
     expect(await messagesIn(app, notes, 1)).toMatchObject([{ attempts: 0 }]);
-    const gone = receive('idle', 'timeout=10m', { signal: AbortSignal.timeout(50) });
+    const impatient = new AbortController();
+    const gone = receive('idle', 'timeout=10m', { signal: impatient.signal });
+    await eventually(async () => expect((await app.admin.stats('idle')).consumers).toBe(1));
+    impatient.abort();
     await expect(gone).rejects.toThrow();
     await eventually(async () => expect((await app.admin.stats('idle')).consumers).toBe(0));
   });

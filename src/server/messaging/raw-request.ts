@@ -23,11 +23,11 @@ class Verbatim extends BodyFormat {
 export async function rawRequest(
   { requester }: Messaging,
   found: Found,
-  { payload, contentType }: EncodedBody,
-  options: CheckedGatherOptions,
+  given: EncodedBody,
+  headers: CheckedGatherOptions,
 ): Promise<EncodedBody> {
   if (found.kind !== 'queue') throw badRequest(`"${found.name}" is a ${found.kind}, and a request goes to a queue`);
-  const { definition, body } = rawSendTo('The request', found, payload, contentType);
+  const { definition, body, options } = rawSendTo('The request', found, given, headers);
   const verbatim = new Verbatim(definition.label, 'reply', definition.reply.settings);
   const replying = requester.call(found.link, { ...definition, body: verbatim, reply: verbatim }, body, options);
   return (replying as Promise<EncodedBody>).catch((cause: unknown) => {
