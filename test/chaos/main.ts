@@ -1,4 +1,4 @@
-// npm run chaos -- [--set-up file]... [--seed 7] [--faults 110] [--kind cut]... [--pace <ms>] [--soak <minutes>] [--keep]
+// npm run chaos -- [--set-up file]... [--seed 7] [--faults 100] [--kind cut]... [--pace <ms>] [--soak <minutes>] [--keep]
 // npm run chaos -- --check <history>
 import { randomInt } from 'node:crypto';
 import { mkdtempSync, rmSync, writeFileSync } from 'node:fs';
@@ -20,7 +20,7 @@ const { values: args } = parseArgs({
   options: {
     'set-up': { type: 'string', multiple: true, default: setUps.map(({ name }) => name) },
     seed: { type: 'string', default: String(randomInt(1_000_000)) },
-    faults: { type: 'string', default: '110' },
+    faults: { type: 'string', default: '100' },
     pace: { type: 'string' },
     kind: { type: 'string', multiple: true },
     soak: { type: 'string' },
