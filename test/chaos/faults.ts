@@ -25,11 +25,12 @@ export interface FaultKind {
   plan(rig: Rig, random: Random, span: number): Fault;
 }
 
-/** For an armed point to be reached. */
+/** For a running app to reach an armed point. */
 const PATIENCE = 8_000;
 const MESSAGE_POINTS = ['send', 'deliver', 'onMessage', 'acknowledge'];
 const OUTBOX_POINTS = ['begin', 'commit', 'afterDatabaseCommit', 'afterBrokerCommit', 'afterCleanUp'];
 
+const isUp = async (member: Member) => (await member.ask('health').catch(() => undefined))?.status === 'up';
 const always = () => true;
 /** What `memory:` holds is promised only for the life of its process. */
 const isDurable = ({ setUp }: Rig) => setUp.store !== 'memory';
@@ -101,7 +102,9 @@ function atPoint(action: 'kill' | 'throw' | 'drop' | 'pause'): FaultKind {
         target: member.name,
         detail,
         async inflict() {
-          if (!(await isTrueWithin(PATIENCE, await member.arm(detail)))) {
+          const hasFired = await member.arm(detail);
+          await isTrueWithin(8 * PATIENCE, async () => hasFired() || isUp(member));
+          if (!(await isTrueWithin(PATIENCE, hasFired))) {
             await member.restart();
             return false;
           }
@@ -208,7 +211,6 @@ const silentOwner: FaultKind = {
   appliesTo: ({ setUp }) => Boolean(setUp.hasStandby),
   plan({ members, lines }, random) {
     const isFrozen = random.chance(0.5);
-    const isUp = async (member: Member) => (await member.ask('health').catch(() => undefined))?.status === 'up';
     return {
       target: 'owner',
       detail: isFrozen ? 'frozen' : 'cut off',

@@ -1,11 +1,9 @@
 import { type ChildProcess, fork } from 'node:child_process';
 import { once } from 'node:events';
 import { setTimeout } from 'node:timers/promises';
-import { fileURLToPath } from 'node:url';
 import type { Recorder } from './history-file.js';
 import type { Role } from './set-ups.js';
 
-const PROGRAM = fileURLToPath(new URL('programs/member.js', import.meta.url));
 const EXEC_ARGV = ['--expose-gc', '--import', new URL('programs/clock.js', import.meta.url).href];
 /** Before an app that could not start tries again. */
 const RESTART_PAUSE = 200;
@@ -19,11 +17,18 @@ interface Answers {
   stop: undefined;
 }
 
+interface Reply {
+  readonly id: number;
+  readonly answer?: unknown;
+  readonly error?: string;
+}
+
 /** One run of the program. */
 interface Life {
   readonly child: ChildProcess;
   readonly listening: Promise<unknown>;
   readonly ended: Promise<void>;
+  readonly askers: Map<number, (reply: Reply) => void>;
   errorOutput: string;
 }
 
@@ -41,8 +46,7 @@ export class Member {
   constructor(
     readonly name: string,
     readonly roles: readonly Role[],
-    private readonly settings: object,
-    private readonly environment: NodeJS.ProcessEnv,
+    private readonly launch: { program: string; settings: object; environment: NodeJS.ProcessEnv },
     private readonly record: Recorder,
   ) {
     this.spawn();
@@ -50,20 +54,14 @@ export class Member {
 
   /** Rejects if the process dies first. */
   async ask<Command extends keyof Answers>(command: Command): Promise<Answers[Command]> {
-    const { child, listening, ended } = this.life;
+    const { child, listening, ended, askers } = this.life;
     const id = ++this.questions;
-    const answered = new Promise<Answers[Command]>((resolve, reject) => {
-      const hear = (message: { id?: number; answer: Answers[Command]; error?: string }) => {
-        if (message.id !== id) return;
-        child.off('message', hear);
-        if (message.error === undefined) resolve(message.answer);
-        else reject(new Error(message.error));
-      };
-      child.on('message', hear);
-      void ended.then(() => reject(new Error(`${this.name} has ended.`)));
-    });
+    const replied = new Promise<Reply>((resolve) => askers.set(id, resolve));
     void listening.then(() => child.send({ id, command }, ignore));
-    return answered;
+    const reply = await Promise.race([replied, ended]);
+    askers.delete(id);
+    if (!reply || reply.error !== undefined) throw new Error(reply?.error ?? `${this.name} has ended.`);
+    return reply.answer as Answers[Command];
   }
 
   async kill() {
@@ -117,9 +115,9 @@ export class Member {
 
   private spawn() {
     const name = `${this.name}${++this.lives}`;
-    const settings = { ...this.settings, life: name, roles: this.roles, isResting: this.isResting };
-    const env = { ...this.environment, CLOCK_OFFSET: String(this.clockOffset), BEANPOST_FAULTS: this.faults };
-    const child = fork(PROGRAM, [JSON.stringify(settings)], {
+    const settings = { ...this.launch.settings, life: name, roles: this.roles, isResting: this.isResting };
+    const env = { ...this.launch.environment, CLOCK_OFFSET: String(this.clockOffset), BEANPOST_FAULTS: this.faults };
+    const child = fork(this.launch.program, [JSON.stringify(settings)], {
       env,
       execArgv: EXEC_ARGV,
       stdio: ['ignore', 'inherit', 'pipe', 'ipc'],
@@ -131,7 +129,8 @@ export class Member {
       if (signal !== 'SIGKILL' && !this.faults) await setTimeout(RESTART_PAUSE);
       if (!this.isRetired) this.spawn();
     });
-    const life: Life = { child, listening: once(child, 'message'), ended, errorOutput: '' };
+    const life: Life = { child, listening: once(child, 'message'), ended, askers: new Map(), errorOutput: '' };
+    child.on('message', (reply: Reply) => life.askers.get(reply.id)?.(reply));
     child.stderr?.on('data', (chunk) => {
       life.errorOutput += chunk;
     });

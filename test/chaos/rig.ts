@@ -4,6 +4,7 @@ import type { PostgresServer } from '../support/postgres-server.js';
 import { startProxy } from '../support/proxy.js';
 import type { RabbitCluster } from '../support/rabbitmq-node.js';
 import { freePort } from '../support/servers.js';
+import { bundleProgram } from './bundle.js';
 import type { Cleanup } from './cleanup.js';
 import { makeDatabases } from './databases.js';
 import { makeDisk } from './disk.js';
@@ -34,6 +35,7 @@ export async function startRig(options: RigOptions, cleanup: Cleanup) {
   const history = new HistoryFile(join(folder, 'history.jsonl'));
   history.record('setUp', { name, seed, traits });
   const disk = makeDisk(options.hasSmallDisk, cleanup);
+  const program = await bundleProgram(cleanup);
   const databases = await makeDatabases(postgres, disk, cleanup);
   const storeUrl = {
     memory: 'memory:',
@@ -71,7 +73,7 @@ export async function startRig(options: RigOptions, cleanup: Cleanup) {
     const provider = url.includes('://') ? (await lineTo(`${name} to broker`, url)).front(url) : url;
     const toDatabases = isBroker ? undefined : await lineTo(`${name} to databases`, databases.urls[0]);
     const settings = { ...shared, provider, databases: databases.urls.map((each) => toDatabases?.front(each)) };
-    const member = new Member(name, roles, settings, environment, history.record);
+    const member = new Member(name, roles, { program, settings, environment }, history.record);
     cleanup.defer(() => member.retire('kill'));
     members.push(member);
   }
