@@ -5,7 +5,7 @@ import { type AsyncApiInfo, toAsyncApi } from '../admin/asyncapi.js';
 import type { BeanEntry } from '../container/bean-definition.js';
 import type { BeanClass } from '../container/message-driven.js';
 import { detached } from '../core/detached.js';
-import { BeanpostError } from '../core/errors.js';
+import { BeanpostError, hasCode } from '../core/errors.js';
 import { Faults } from '../core/faults.js';
 import { parseOptions } from '../core/options.js';
 import { Http } from '../server/mount.js';
@@ -149,8 +149,10 @@ export class App extends Producer {
       if (options.stopOnSignals) this.stopListening = stopOnSignals(() => this.stop());
       await this.runtime.start();
     } catch (error) {
+      // A stop closes the providers under whatever step was waiting on them, which can fail in any way.
+      const wasStopped = this.stopping !== undefined && !hasCode(error, 'STOPPED');
       await this.stop();
-      throw error;
+      throw wasStopped ? new BeanpostError('STOPPED', 'The app was told to stop.', { cause: error }) : error;
     }
   }
 

@@ -87,6 +87,23 @@ describe.each(providers)('starting on $name', ({ setUp }) => {
 });
 
 describe('a stop during start', () => {
+  it('is the reason for the rejection, though the step that it cut short has failed in its own way', async () => {
+    const real = await inMemory();
+    const [reached, closed] = [gate(), gate()];
+    const provider = wrap(real, {
+      declare() {
+        reached.open();
+        return closed.opened.then(() => Promise.reject(new Error('channel ended')));
+      },
+      close: () => real.close().then(closed.open),
+    });
+    const app = createApp({ provider, logger: false, destinations: [jobs] });
+    const starting = rejectionOf(app.start());
+    await reached.opened;
+    await app.stop();
+    expect(await starting).toMatchObject({ code: 'STOPPED', cause: { message: 'channel ended' } });
+  });
+
   it('rejects the start without waiting for a slow dependency', async () => {
     const { Waiting, began } = slowBean();
     const app = createApp({ provider: 'memory:', logger: false, beans: [Waiting] });
