@@ -1,4 +1,5 @@
 import type { Clock, Timer } from '../core/clock.js';
+import { listOf } from '../core/lists.js';
 import type { Consumer, Delivery } from '../provider/provider.js';
 import type { CheckedBeanOptions } from './bean-options.js';
 import { RateLimiter } from './rate-limiter.js';
@@ -10,6 +11,16 @@ export interface Job {
   readonly reruns: number;
   /** Tells the rate limit that it has started, or never will. */
   noteStart?: (() => void) | undefined;
+}
+
+class SingleJob implements Job {
+  readonly deliveries: readonly Delivery[];
+  readonly reruns = 0;
+  noteStart: Job['noteStart'] = undefined;
+
+  constructor(delivery: Delivery) {
+    this.deliveries = listOf(delivery);
+  }
 }
 
 const BATCH_BYTES = 64 * 1024 * 1024;
@@ -113,5 +124,5 @@ export class Feeder {
 }
 
 function single(delivery: Delivery | undefined): Job | undefined {
-  return delivery && { deliveries: [delivery], reruns: 0, noteStart: undefined };
+  return delivery && new SingleJob(delivery);
 }

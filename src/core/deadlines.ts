@@ -1,12 +1,15 @@
 import type { Clock, Timer } from './clock.js';
 
-export interface Watch<T> {
-  readonly item: T;
-  /** On the elapsed clock. */
-  readonly since: number;
-  older: Watch<T> | undefined;
-  newer: Watch<T> | undefined;
-  active: boolean;
+export class Watch<T> {
+  newer: Watch<T> | undefined = undefined;
+  active = true;
+
+  constructor(
+    readonly item: T,
+    /** On the elapsed clock. */
+    readonly since: number,
+    public older: Watch<T> | undefined,
+  ) {}
 }
 
 /** Gives many items the same time limit with one timer: the oldest item is always the next one due. */
@@ -23,7 +26,7 @@ export class Deadlines<T> {
   ) {}
 
   watch(item: T): Watch<T> {
-    const watch: Watch<T> = { item, since: this.clock.elapsed(), older: this.newest, newer: undefined, active: true };
+    const watch = new Watch(item, this.clock.elapsed(), this.newest);
     if (this.newest) this.newest.newer = watch;
     else this.oldest = watch;
     this.newest = watch;

@@ -73,10 +73,7 @@ export interface EncodedBody {
   readonly compression?: Compression | undefined;
 }
 
-/**
- * A class, since V8 starts to put a literal's objects in the old generation once a burst of them has outlived a
- * collection. There they would keep their bodies alive, and a drain would take twice the memory.
- */
+/** A class, for the reason in lists.ts. */
 class MadeEnvelope implements Envelope {
   declare readonly id: Envelope['id'];
   declare readonly payload: Envelope['payload'];

@@ -12,9 +12,27 @@ import type { ErrorDetails, Failure, FailureReason } from '../core/failure.js';
 import { createEnvelope, type Envelope } from '../core/message.js';
 import type { Delivery, Outgoing } from './provider.js';
 
+export class Send implements Outgoing {
+  constructor(
+    readonly to: DestinationSpec,
+    readonly role: Outgoing['role'],
+    readonly envelope: Envelope,
+    readonly due: number | undefined = undefined,
+    readonly deduplicate: boolean = false,
+    readonly replyTo: DestinationSpec | undefined = undefined,
+    readonly except: readonly string[] | undefined = undefined,
+  ) {}
+}
+
+export class Acknowledgement {
+  readonly kind = 'acknowledge';
+
+  constructor(readonly delivery: Delivery) {}
+}
+
 export function moveTo(to: DestinationSpec, envelope: Envelope, changes: Partial<Envelope>): Outgoing {
   const moved = createEnvelope(envelope.id, envelope.timestamp, envelope, { ...envelope, ...changes });
-  return { to, role: 'move', envelope: moved, due: undefined, deduplicate: false };
+  return new Send(to, 'move', moved);
 }
 
 export function failureOf(

@@ -6,7 +6,7 @@ import { describeError, type Failure } from '../core/failure.js';
 import { createEnvelope, type EncodedBody, type Envelope } from '../core/message.js';
 import { HEADER_TEXT, invalidOption, isHeaderText } from '../core/options.js';
 import { copyProperties, type PropertyValue, propertySize } from '../core/properties.js';
-import { timeAfter } from '../provider/outgoing.js';
+import { Send, timeAfter } from '../provider/outgoing.js';
 import type { Outgoing } from '../provider/provider.js';
 import type { CheckedSendOptions } from './send-options.js';
 
@@ -58,7 +58,7 @@ export function composeSend(
   const due = timeAfter(now, delay);
   const deduplicate = options.id !== undefined && !replyQueue;
   const except = noLocal?.size ? [...noLocal] : undefined;
-  return { to: spec, role: 'send', envelope, replyTo: options.replyTo?.spec, due, deduplicate, except };
+  return new Send(spec, 'send', envelope, due, deduplicate, options.replyTo?.spec, except);
 }
 
 /** A request leaves at once and expires with its timeout, whatever the destination says. */
@@ -83,7 +83,7 @@ export function composeReply(
 ): Outgoing {
   const { correlationId = request.id, priority, persistent, replyPath } = request;
   const envelope = createEnvelope(id, now, body, { correlationId, priority, persistent, failure, replyPath });
-  return { to: { kind: 'queue', name: replyTo }, role: 'reply', envelope, due: undefined, deduplicate: false };
+  return new Send({ kind: 'queue', name: replyTo }, 'reply', envelope);
 }
 
 function checkReplyTo({ label, provider }: SendDefinition, replyTo: DestinationDefinition): void {

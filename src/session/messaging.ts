@@ -2,6 +2,7 @@ import { formatDuration } from '../core/duration.js';
 import { BeanpostError, handled } from '../core/errors.js';
 import { describeError } from '../core/failure.js';
 import { timedId } from '../core/ids.js';
+import { listOf } from '../core/lists.js';
 import { invalidOption, parseOptions } from '../core/options.js';
 import type { Decision, Environment, Outgoing, Provider, Settlement } from '../provider/provider.js';
 import type { Coordinator } from '../transaction/coordinator.js';
@@ -100,7 +101,7 @@ export class Messaging {
       transaction.add(link.provider, outgoing, weight);
       return Promise.resolve(id);
     }
-    const sends = [outgoing];
+    const sends = listOf(outgoing);
     return link.poolFor(sends).commit(sends, weight, id);
   }
 

@@ -31,14 +31,16 @@ export interface PoolSettings {
   readonly maxBytes: number;
 }
 
-interface Job {
-  /** Dropped once the provider has them, or the caller has been refused. */
-  sends: readonly Outgoing[] | undefined;
-  readonly settlements: readonly Settlement[];
-  readonly weight: number;
-  readonly result: unknown;
-  readonly resolve: (result: never) => void;
-  readonly reject: (error: unknown) => void;
+class Job {
+  constructor(
+    /** Dropped once the provider has them, or the caller has been refused. */
+    public sends: readonly Outgoing[] | undefined,
+    readonly settlements: readonly Settlement[],
+    readonly weight: number,
+    readonly result: unknown,
+    readonly resolve: (result: never) => void,
+    readonly reject: (error: unknown) => void,
+  ) {}
 }
 
 /** The provider gives up a little sooner than we do, since only it knows whether the send has left. */
@@ -84,7 +86,7 @@ export class ProducerPool {
         );
       }
       this.bytes += weight;
-      const watch = this.deadlines.watch({ sends, settlements, weight, result, resolve, reject });
+      const watch = this.deadlines.watch(new Job(sends, settlements, weight, result, resolve, reject));
       // A commit that consumes must not queue behind sends, which may be waiting for the room that it makes.
       if (this.lent < this.options.size || settlements.length > 0) this.lend(watch);
       else this.waiting.push(watch);

@@ -1,6 +1,7 @@
 import { temporaryName } from '../core/destination-spec.js';
 import { describeError } from '../core/failure.js';
 import type { Envelope } from '../core/message.js';
+import { Acknowledgement } from '../provider/outgoing.js';
 import type { Consumer, Environment, Settlement } from '../provider/provider.js';
 import type { Link } from './link.js';
 
@@ -41,7 +42,7 @@ export class ReplyQueue {
   private receive(): void {
     const settlements: Settlement[] = [];
     for (let delivery = this.consumer?.next(); delivery; delivery = this.consumer?.next()) {
-      settlements.push({ kind: 'acknowledge', delivery });
+      settlements.push(new Acknowledgement(delivery));
       this.onReply(delivery.envelope);
     }
     if (settlements.length === 0) return;

@@ -4,6 +4,7 @@ import { formatDuration } from '../core/duration.js';
 import { BeanpostError, BusinessError } from '../core/errors.js';
 import type { Failure } from '../core/failure.js';
 import { timedId } from '../core/ids.js';
+import { listOf } from '../core/lists.js';
 import type { Envelope } from '../core/message.js';
 import type { Environment, Outgoing } from '../provider/provider.js';
 import type { Selector } from '../selector/selector.js';
@@ -28,16 +29,24 @@ export interface PendingRequest {
   readonly scope: Scope | undefined;
 }
 
-interface Call extends PendingRequest {
-  readonly correlationId: string;
-  readonly options: CheckedGatherOptions;
-  readonly answers: Gathered<unknown>;
+class Call implements PendingRequest {
+  /** For a topic. */
+  answers: Gathered<unknown> | undefined;
   /** A reply that a broker repeats keeps its id, and is counted once. */
-  seen?: Set<string>;
-  readonly timer: Timer;
-  readonly resolve: (result: unknown) => void;
-  readonly reject: (error: unknown) => void;
+  seen: Set<string> | undefined;
   stopListening: (() => void) | undefined;
+
+  constructor(
+    readonly destination: SendDefinition,
+    readonly scope: Scope | undefined,
+    readonly correlationId: string,
+    readonly options: CheckedGatherOptions,
+    readonly timer: Timer,
+    readonly resolve: (result: unknown) => void,
+    readonly reject: (error: unknown) => void,
+  ) {
+    if (destination.kind === 'topic') this.answers = { replies: [], failures: [] };
+  }
 }
 
 /** Matches replies to the calls that await them. A request to a topic gathers the replies of its subscribers. */
@@ -99,24 +108,13 @@ export class Requester {
     const replyQueue = this.replyQueueOn(link);
     return new Promise((resolve, reject) => {
       const timer = clock.after(timeout, () => this.timeOut(call));
-      const answers = { replies: [], failures: [] };
-      const call: Call = {
-        destination,
-        scope,
-        correlationId,
-        options,
-        answers,
-        timer,
-        resolve,
-        reject,
-        stopListening: undefined,
-      };
+      const call: Call = new Call(destination, scope, correlationId, options, timer, resolve, reject);
       this.calls.set(correlationId, call);
       if (signal) {
         const listener = addAbortListener(signal, () => this.fail(call, signal.reason));
         call.stopListening = () => listener[Symbol.dispose]();
       }
-      const sends = [outgoing];
+      const sends = listOf(outgoing);
       const send = (): unknown => this.calls.has(correlationId) && link.poolFor(sends).commit(sends, weight, undefined);
       const sending = replyQueue.isOpen ? (send() as Promise<unknown>) : replyQueue.open().then(send);
       sending.catch((error: unknown) => this.fail(call, error));
@@ -161,22 +159,26 @@ export class Requester {
       this.lateReplies++;
       return;
     }
-    const { destination, answers, options } = call;
-    if (destination.kind === 'topic') {
-      call.seen ??= new Set();
-      if (call.seen.has(reply.id)) return;
-      call.seen.add(reply.id);
+    if (call.answers) this.collect(call, call.answers, reply);
+    else {
+      try {
+        this.succeed(call, bodyOf(call, reply));
+      } catch (error) {
+        this.fail(call, error);
+      }
     }
+  }
+
+  private collect(call: Call, answers: Gathered<unknown>, reply: Envelope): void {
+    call.seen ??= new Set();
+    if (call.seen.has(reply.id)) return;
+    call.seen.add(reply.id);
     try {
-      if (reply.failure) throw errorOf(reply.failure);
-      answers.replies.push(destination.reply.decode(reply));
+      answers.replies.push(bodyOf(call, reply));
     } catch (error) {
       answers.failures.push(error as Error);
     }
-    if (destination.kind === 'topic') {
-      if (answers.replies.length + answers.failures.length === options.count) this.succeed(call, answers);
-    } else if (answers.failures.length > 0) this.fail(call, answers.failures[0]);
-    else this.succeed(call, answers.replies[0]);
+    if (call.seen.size === call.options.count) this.succeed(call, answers);
   }
 
   private timeOut(call: Call): void {
@@ -204,6 +206,11 @@ export class Requester {
     call.timer.cancel();
     call.stopListening?.();
   }
+}
+
+function bodyOf({ destination }: Call, reply: Envelope): unknown {
+  if (reply.failure) throw errorOf(reply.failure);
+  return destination.reply.decode(reply);
 }
 
 function errorOf({ reason, origin, attempts, error }: Failure): Error {

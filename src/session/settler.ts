@@ -7,7 +7,7 @@ import { BeanpostError, hasCode } from '../core/errors.js';
 import { describeError, type ErrorDetails, type Failure, type FailureReason } from '../core/failure.js';
 import { derivedId } from '../core/ids.js';
 import type { EncodedBody, Envelope } from '../core/message.js';
-import { expire, failureOf, hasWaitingCaller, park } from '../provider/outgoing.js';
+import { Acknowledgement, expire, failureOf, hasWaitingCaller, park } from '../provider/outgoing.js';
 import type { Decision, Delivery, Outgoing, Provider, Settlement } from '../provider/provider.js';
 import { commitWith } from '../transaction/receipt.js';
 import type { Effects, Part } from '../transaction/transaction.js';
@@ -320,5 +320,5 @@ export class Settler {
 }
 
 function acknowledgementOf(delivery: Delivery): Settlement {
-  return { kind: 'acknowledge', delivery };
+  return new Acknowledgement(delivery);
 }

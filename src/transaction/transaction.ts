@@ -4,6 +4,7 @@ import { BeanpostError, hasCode } from '../core/errors.js';
 import { describeError } from '../core/failure.js';
 import { randomId } from '../core/ids.js';
 import { LIMITS } from '../core/limits.js';
+import { append, listOf } from '../core/lists.js';
 import type { Environment, Outgoing, Provider } from '../provider/provider.js';
 import type { OutboxBranch } from './outbox.js';
 import type { Receipt } from './receipt.js';
@@ -12,19 +13,25 @@ import type { Branch, Participant } from './resource.js';
 export const DEFAULT_TRANSACTION_TIMEOUT: number = 5 * 60 * 1000;
 
 /** A transaction's sends to one provider. */
-export interface Part {
-  readonly provider: Provider;
-  readonly sends: Outgoing[];
-  size: number;
+export class Part {
+  constructor(
+    readonly provider: Provider,
+    readonly sends: Outgoing[],
+    public size: number,
+  ) {}
 }
 
 /** What a transaction that has ended leaves to commit. */
-export interface Effects {
-  readonly parts: readonly Part[];
-  readonly receipts: readonly Receipt[];
+export class Effects {
+  constructor(
+    readonly parts: readonly Part[],
+    readonly receipts: readonly Receipt[],
+  ) {}
 }
 
-export const NO_EFFECTS: Effects = { parts: [], receipts: [] };
+const NONE: never[] = [];
+
+export const NO_EFFECTS: Effects = new Effects(NONE, NONE);
 
 /** `'unknown'` is when the answer to a commit was lost. */
 export type TransactionStatus = 'active' | 'rollback-only' | 'committing' | 'committed' | 'rolled-back' | 'unknown';
@@ -54,7 +61,7 @@ export class Transaction {
   size = 0;
   /** Why it can no longer commit. */
   doom: unknown;
-  private parts: Part[] = [];
+  private parts: Part[] = NONE;
   private receipts: Receipt[] | undefined;
   private phase: Exclude<TransactionStatus, 'rollback-only'> = 'active';
   private members: Member[] | undefined;
@@ -130,7 +137,7 @@ export class Transaction {
     this.size += size;
     if (this.isTraced) this.trace('send held', { destination: outgoing.to.name, messageId: outgoing.envelope.id });
     const part = this.parts.find((each) => each.provider === provider);
-    if (!part) this.parts.push({ provider, sends: [outgoing], size });
+    if (!part) this.parts = append(this.parts, new Part(provider, listOf(outgoing), size));
     else {
       part.sends.push(outgoing);
       part.size += size;
@@ -155,7 +162,7 @@ export class Transaction {
     this.phase = 'committing';
     this.receipts = undefined;
     this.trace('committing');
-    return parts.length + receipts.length === 0 ? NO_EFFECTS : { parts, receipts };
+    return parts.length + receipts.length === 0 ? NO_EFFECTS : new Effects(parts, receipts);
   }
 
   /** Tells how the commit that followed `end` went. Never rejects. */
@@ -168,7 +175,7 @@ export class Transaction {
 
   /** Does nothing but free memory once the commit has begun. */
   rollBack(cause: Error | undefined): void {
-    if (this.parts.length > 0) this.parts = [];
+    if (this.parts.length > 0) this.parts = NONE;
     if (!this.isActive) return;
     const { receipts, members, hooks } = this;
     this.phase = 'rolled-back';

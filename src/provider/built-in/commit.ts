@@ -1,6 +1,7 @@
 import type { Clock } from '../../core/clock.js';
 import { DEFAULT_DEDUPLICATION_WINDOW, settingsOf } from '../../core/destination-spec.js';
 import { BeanpostError } from '../../core/errors.js';
+import { append } from '../../core/lists.js';
 import { outlivesRestart } from '../outgoing.js';
 import type { Decision, Delivery, Outgoing, Settlement } from '../provider.js';
 import { Checkout } from './checkout.js';
@@ -15,19 +16,24 @@ import { Topic } from './topic.js';
 const ROW_OVERHEAD = 128;
 const NONE: never[] = [];
 
-interface Arrival {
-  readonly target: Target;
-  readonly outgoing: Outgoing;
-  copies: Copy[];
+class Arrival {
+  copies: Copy[] = NONE;
   /** Its place in the batch's `putOnce`. */
-  onceIndex: number;
+  onceIndex = -1;
+
+  constructor(
+    readonly target: Target,
+    readonly outgoing: Outgoing,
+  ) {}
 }
 
-interface Departure {
-  readonly checkout: Checkout;
-  /** What the message comes back as; `undefined` if it is acknowledged. */
-  readonly row: Row | undefined;
-  readonly rewrite: boolean;
+class Departure {
+  constructor(
+    readonly checkout: Checkout,
+    /** What the message comes back as; `undefined` if it is acknowledged. */
+    readonly row: Row | undefined,
+    readonly rewrite: boolean,
+  ) {}
 }
 
 export function openCheckout(delivery: Delivery): Checkout {
@@ -64,7 +70,7 @@ export class Commit implements Change {
   }
 
   send(outgoing: Outgoing, target: Target): void {
-    const arrival: Arrival = { target, outgoing, copies: NONE, onceIndex: -1 };
+    const arrival = new Arrival(target, outgoing);
     this.arrivals = append(this.arrivals, arrival);
     if (target instanceof Topic) for (const queue of target.recipientsOf(outgoing)) this.copy(arrival, queue);
     else this.copy(arrival, target);
@@ -86,7 +92,7 @@ export class Commit implements Change {
       checkout.queue.lanes.anticipateRemoval(checkout.entry);
     }
     const rewrite = settlement.kind === 'retry' || checkout.recorded;
-    this.departures = append(this.departures, { checkout, row, rewrite });
+    this.departures = append(this.departures, new Departure(checkout, row, rewrite));
   }
 
   obstacle(ticket: number): Obstacle | undefined {
@@ -138,9 +144,9 @@ export class Commit implements Change {
     for (const { target, copies, onceIndex } of this.arrivals) {
       const duplicate = onceIndex >= 0 && duplicates[onceIndex];
       if (!duplicate && target instanceof Topic) target.total++;
-      for (const { queue, entry, summary, row } of copies) {
+      for (const { queue, entry, row } of copies) {
         if (duplicate) queue.abandon(entry);
-        else queue.arrive(entry, summary, row, gate);
+        else queue.arrive(entry, row, gate);
         queue.review();
       }
     }
@@ -200,13 +206,6 @@ export class Commit implements Change {
     for (const { queue, entry } of messages) if (load === this.brokerLoad || load === queue.load) tally.add(entry);
     return tally;
   }
-}
-
-/** Most lists here hold one item, and a push to an empty array makes room for 17. */
-function append<T>(list: T[], item: T): T[] {
-  if (list.length === 0) return [item];
-  list.push(item);
-  return list;
 }
 
 function respectsQuota({ role }: Outgoing): boolean {

@@ -13,7 +13,7 @@ import { Load } from './load.js';
 import type { Memory } from './memory.js';
 import type { Mover } from './mover.js';
 import { Schedule } from './schedule.js';
-import { PAGED, type Row, type RowSummary } from './store.js';
+import { type HeldPart, PAGED, type Row, type RowSummary } from './store.js';
 import { Units } from './units.js';
 import { gather, partOf, Works } from './works.js';
 
@@ -29,11 +29,26 @@ export interface QueueParts {
 }
 
 /** A send's copy in one queue. */
-export interface Copy {
-  readonly queue: Queue;
-  readonly entry: Entry;
-  readonly row: Row;
-  readonly summary: RowSummary;
+export class Copy {
+  constructor(
+    readonly queue: Queue,
+    readonly entry: Entry,
+    readonly row: Row,
+  ) {}
+}
+
+class NewRow implements Row {
+  readonly attempts = 0;
+  readonly deliveries = 0;
+
+  constructor(
+    readonly seq: number,
+    readonly queue: string,
+    readonly envelope: Envelope,
+    readonly due: number | undefined,
+    readonly claimed: boolean,
+    readonly held: HeldPart | undefined,
+  ) {}
 }
 
 /**
@@ -121,24 +136,25 @@ export class Queue {
       : outgoing.due;
     const claimed = stored && due === undefined && !this.units.has(envelope.unitOfOrder) && this.lanes.wantsMore;
     const queue = isKept ? this.settings.name : PAGED;
-    const row: Row = { seq, queue, envelope, due, attempts: 0, deliveries: 0, claimed, held };
+    const row = new NewRow(seq, queue, envelope, due, claimed, held);
     const summary = summarize(row);
     const entry = this.admit(memory.createEntry(summary, stored, envelope), summary);
     if (!stored) entry.row = row;
     else if (claimed) this.lanes.window.keep(entry, row);
-    return { queue: this, entry, row, summary };
+    return new Copy(this, entry, row);
   }
 
   /** Behind a `gate`, it has its place in its unit at once, and can be delivered only later. */
-  arrive(entry: Entry, summary: RowSummary, row: Row, gate: Promise<void> | undefined): void {
+  arrive(entry: Entry, row: Row, gate: Promise<void> | undefined): void {
+    const { unitOfOrder, expiration } = row.envelope;
     this.lanes.classify(entry, row);
-    this.index(entry, summary);
+    this.index(entry, unitOfOrder);
     if (!gate) {
-      this.offer(entry, summary.due, summary.expiration);
+      this.offer(entry, row.due, expiration);
       return;
     }
     this.setState(entry, 'out');
-    void gate.then(() => this.offer(entry, summary.due, summary.expiration));
+    void gate.then(() => this.offer(entry, row.due, expiration));
   }
 
   abandon(entry: Entry): void {
@@ -149,7 +165,7 @@ export class Queue {
   restore(summary: RowSummary): void {
     const entry = this.admit(this.parts.memory.createEntry(summary, true), summary);
     entry.interrupted = summary.claimed;
-    this.index(entry, summary);
+    this.index(entry, summary.unit);
     this.offer(entry, summary.due, summary.expiration);
   }
 
@@ -231,7 +247,7 @@ export class Queue {
     return this.parts.journal.remove(entries.filter((entry) => entry.stored).map((entry) => entry.seq));
   }
 
-  private index(entry: Entry, { unit }: RowSummary): void {
+  private index(entry: Entry, unit: string | undefined): void {
     this.total++;
     this.totalBytes += entry.size;
     this.bytes += entry.size;

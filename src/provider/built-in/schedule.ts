@@ -2,9 +2,11 @@ import type { Clock, Timer } from '../../core/clock.js';
 import { OrderedSet } from '../../core/ordered-set.js';
 import type { Entry } from './entry.js';
 
-interface Appointment {
-  readonly time: number;
-  readonly entry: Entry;
+class Appointment {
+  constructor(
+    readonly time: number,
+    readonly entry: Entry,
+  ) {}
 }
 
 /** Timers count elapsed time, so a long wait is cut into pieces to notice when the wall clock has been set forward. */
@@ -29,7 +31,7 @@ export class Schedule {
   }
 
   add(time: number, entry: Entry): void {
-    this.appointments.add({ time, entry });
+    this.appointments.add(new Appointment(time, entry));
     this.wakeBy(time);
   }
 

@@ -24,11 +24,13 @@ export interface LaneParts {
 }
 
 /** A publish that awaits its confirm. It is blanked once it has an answer. */
-interface Slot {
-  parcel: Parcel | undefined;
-  readonly routingKey: string;
-  /** Its own, or its pack's. */
-  readonly messageId: string | undefined;
+class Slot {
+  constructor(
+    public parcel: Parcel | undefined,
+    readonly routingKey: string,
+    /** Its own, or its pack's. */
+    readonly messageId: string | undefined,
+  ) {}
 }
 
 /** A queue refuses publishes while it elects a leader, which takes far less than these tries last. */
@@ -166,7 +168,7 @@ export class ConfirmLane {
             parcels.map((parcel) => parcel.outgoing.envelope),
             now,
           );
-    const slots = parcels.map((parcel): Slot => ({ parcel, routingKey, messageId: options.messageId }));
+    const slots = parcels.map((parcel) => new Slot(parcel, routingKey, options.messageId));
     const onAnswer = (refusal: unknown): void => {
       for (const slot of slots) this.answered(slot, refusal);
     };

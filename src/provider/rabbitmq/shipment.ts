@@ -1,8 +1,11 @@
 import type { Clock, Timer } from '../../core/clock.js';
 import { BeanpostError } from '../../core/errors.js';
 import { Fifo } from '../../core/fifo.js';
+import { append } from '../../core/lists.js';
 import type { Outgoing } from '../provider.js';
 import type { History } from './wire.js';
+
+const NO_PARCELS: never[] = [];
 
 /** One message on its way to the broker. */
 export class Parcel {
@@ -42,7 +45,7 @@ export class Backlog extends Fifo<Parcel> {
 
 /** The messages of one commit. It ends when all are confirmed, or when one has failed; no more of it is then published. */
 export class Shipment {
-  readonly parcels: Parcel[] = [];
+  parcels: Parcel[] = NO_PARCELS;
   /** Rejects if it failed. */
   readonly ended: Promise<void>;
   hasEnded = false;
@@ -64,7 +67,7 @@ export class Shipment {
   }
 
   add(outgoing: Outgoing, history?: History): void {
-    this.parcels.push(new Parcel(outgoing, history, this));
+    this.parcels = append(this.parcels, new Parcel(outgoing, history, this));
   }
 
   confirm(): void {
