@@ -118,6 +118,8 @@ export class HttpService {
     const options = {
       requestTimeout: 60 * 60 * 1000,
       headersTimeout: 30_000,
+      // Longer than a proxy's usual minute, so that no call goes out on a socket just as it is closed here.
+      keepAliveTimeout: 65_000,
       maxHeaderSize: LONGEST_HEAD,
       IncomingMessage: RequestOrUpgrade,
     };

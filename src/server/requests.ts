@@ -6,6 +6,7 @@ import { invalidOption, optionsOf, parseOptions, valueThat } from '../core/optio
 import type { Call } from './answers.js';
 
 export const LARGEST_REQUEST: number = 64 * 1024 * 1024;
+const LARGEST_DROPPED = 16 * LARGEST_REQUEST;
 
 const bodyOptions = optionsOf({
   text: valueThat<string>((given) => typeof given === 'string', 'text').optional(),
@@ -40,14 +41,16 @@ export async function bytesIn({ req }: Call, reserve?: (size: number) => void): 
   }
   const chunks: Uint8Array[] = [];
   let size = 0;
+  // What is too large is read on and dropped, since a caller that is cut off while it writes never sees the answer.
   for await (const chunk of req.raw.body ?? []) {
     size += chunk.length;
-    if (size > LARGEST_REQUEST)
-      throw new BeanpostError('MESSAGE_TOO_LARGE', 'A request may have 64 MiB. Use an import for more.');
+    if (size > LARGEST_DROPPED) break;
+    if (size > LARGEST_REQUEST) continue;
     reserve?.(chunk.length);
     chunks.push(chunk);
   }
-  return Buffer.concat(chunks);
+  if (size <= LARGEST_REQUEST) return Buffer.concat(chunks);
+  throw new BeanpostError('MESSAGE_TOO_LARGE', 'A request may have 64 MiB. Use an import for more.');
 }
 
 /** An option in the query would be ignored, and a purge would then take every message. So would one with no body at all. */

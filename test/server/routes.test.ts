@@ -118,7 +118,7 @@ describe('the API', () => {
       ['destinations/notes/replay', { body: 1 }, 400, '"text" and "base64"'],
       ['destinations/notes/replay', { text: 1 }, 400, '"text" must be text'],
       ['destinations/notes/replay', { base64: 'not base64!' }, 400, 'base64'],
-      ['destinations/notes/messages', { text: 'x'.repeat(64 * 1024 * 1024) }, 413, '64 MiB'],
+      ['destinations/notes/messages', { text: 'x'.repeat(80 * 1024 * 1024) }, 413, '64 MiB'],
       ['destinations/notes/import?fromline=2', numbered(2), 400, 'did you mean "fromLine"'],
       ['beans/PlaceOrder/concurrency', { concurrency: 0 }, 400, 'concurrency'],
       ['beans/Nobody/resume', {}, 404, 'Nobody'],
