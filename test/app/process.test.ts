@@ -2,6 +2,7 @@ import { spawn } from 'node:child_process';
 import { once } from 'node:events';
 import { fileURLToPath } from 'node:url';
 import { describe, expect, it, onTestFinished } from 'vitest';
+import { networkAddresses } from '../support/addresses.js';
 import { messagesIn, startApp } from '../support/apps.js';
 import { tempFolder } from '../support/folders.js';
 import { eventually } from '../support/wait.js';
@@ -24,8 +25,18 @@ describe('a process', () => {
     ['failure', 'no database'],
     ['stop', 'The bean is stopping.'],
   ])('exits by itself after a %s during start', async (ending, message) => {
-    const { ended } = launch('unstarted', tempFolder(), ending);
+    const { ended } = launch('unstarted', `file:${tempFolder()}`, ending);
     expect(await ended).toEqual({ code: 0, signal: null, lines: [message, '0 timers, 0 listeners'] });
+  });
+
+  it.each(networkAddresses)('leaves no socket to $name after a failure during start', async ({ address }) => {
+    const { ended } = launch('unstarted', await address(), 'failure');
+    expect(await ended).toEqual({ code: 0, signal: null, lines: ['no database', '0 timers, 0 listeners'] });
+  });
+
+  it('exits by itself after a stop with a request pending', async () => {
+    const { ended } = launch('unstarted', 'memory:', 'request');
+    expect(await ended).toEqual({ code: 0, signal: null, lines: ['STOPPED', '0 timers, 0 listeners'] });
   });
 
   it('that first loads beanpost inside an async context passes that context to no handler', async () => {

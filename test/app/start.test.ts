@@ -2,7 +2,7 @@ import { createApp, MessageDriven, Producer, type Provider, queue, Service, topi
 import { describe, expect, it } from 'vitest';
 import { beanOn, fail, inMemory, rejectionOf, wrap } from '../container/support.js';
 import { messagesIn, startApp } from '../support/apps.js';
-import { providers } from '../support/providers.js';
+import { providersAndStores } from '../support/providers.js';
 import { eventually, gate } from '../support/wait.js';
 
 const jobs = queue('jobs');
@@ -29,7 +29,7 @@ function slowBean() {
   return { Waiting, began, ready, events };
 }
 
-describe.each(providers)('starting on $name', ({ setUp }) => {
+describe.each(providersAndStores)('starting on $name', ({ setUp }) => {
   async function withBacklog() {
     const provider = await setUp();
     const sender = await startApp({ provider: provider() });

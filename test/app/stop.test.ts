@@ -2,13 +2,13 @@ import { type Context, createApp, MessageDriven, Producer, queue, Service } from
 import { describe, expect, it } from 'vitest';
 import { beanOn, fail, range, rejectionOf } from '../container/support.js';
 import { drained, messagesIn, startApp } from '../support/apps.js';
-import { providers } from '../support/providers.js';
+import { providersAndStores } from '../support/providers.js';
 import { eventually, gate } from '../support/wait.js';
 
 const jobs = queue('jobs');
 const out = queue('out');
 
-describe.each(providers)('stopping on $name', ({ setUp }) => {
+describe.each(providersAndStores)('stopping on $name', ({ setUp }) => {
   it('lets running handlers commit, starts no others, charges them nothing, and closes services last', async () => {
     const provider = await setUp();
     const finish = gate();

@@ -3,13 +3,14 @@ import { type AddressInfo, connect, createServer, type Socket } from 'node:net';
 import amqp from 'amqplib';
 import type { App, Provider } from 'beanpost';
 import { expect, onTestFinished } from 'vitest';
-import { fileProvider, rabbitMqProviders } from '../support/providers.js';
+import { fileProvider, rabbitMqProviders, remoteProvider } from '../support/providers.js';
 import type { SharedBroker } from '../support/rabbitmq-setup.js';
 import { eventually } from '../support/wait.js';
 
-/** Two built-in brokers, and each RabbitMQ in both directions. */
+/** Two built-in brokers, two remote ones, and each RabbitMQ in both directions. */
 export const routes = [
   [fileProvider, fileProvider] as const,
+  [remoteProvider, remoteProvider] as const,
   ...rabbitMqProviders.flatMap((rabbit) => [[fileProvider, rabbit] as const, [rabbit, fileProvider] as const]),
 ].map(([near, far]) => ({
   name: `${near.name} to ${far.name}`,

@@ -2,14 +2,14 @@ import { AsyncLocalStorage } from 'node:async_hooks';
 import { type Context, MessageDriven, Producer, queue } from 'beanpost';
 import { describe, expect, it } from 'vitest';
 import { drained, messagesIn, startApp } from '../support/apps.js';
-import { providers } from '../support/providers.js';
+import { providersAndStores } from '../support/providers.js';
 import { eventually, gate } from '../support/wait.js';
 import { beanOn, fail, range } from './support.js';
 
 const jobs = queue('jobs');
 const out = queue('out');
 
-describe.each(providers)('async context on $name', ({ setUp }) => {
+describe.each(providersAndStores)('async context on $name', ({ setUp }) => {
   const newProvider = async () => (await setUp())();
 
   it("reaches no handler or hook from the app's starter, a sender or an earlier message", async () => {

@@ -4,6 +4,7 @@ import { describe, expect, it } from 'vitest';
 import { z } from 'zod';
 import { drained, messagesIn, startApp } from '../support/apps.js';
 import { providers } from '../support/providers.js';
+import { holdTimeouts } from '../support/time.js';
 import { eventually, gate } from '../support/wait.js';
 import { beanOn, fail, range } from './support.js';
 
@@ -21,12 +22,18 @@ describe.each(providers)('on $name', (underTest) => {
   it('fills batches in order, and gives the last what there is after its wait', async () => {
     const app = await startWithBacklog(range(25));
     const batches: unknown[] = [];
+    const { release } = holdTimeouts();
     await app.addBean(
-      beanOn(numbers, { batch: { size: 10, wait: '1s' } }, (bodies, ctx) => {
+      beanOn(numbers, { batch: { size: 10, wait: 100 } }, (bodies, ctx) => {
         expect(ctx.messages.map(({ body }) => body)).toEqual(bodies);
         batches.push(bodies);
       }),
     );
+    await eventually(async () => {
+      expect(batches).toHaveLength(2);
+      expect(await app.admin.stats(numbers)).toMatchObject({ current: 0, pending: 5 });
+    });
+    release();
     await eventually(() => expect(batches).toEqual([0, 10, 20].map((from) => range(25).slice(from, from + 10))));
     await drained(app, numbers);
   });

@@ -2,7 +2,7 @@ import { BusinessError, queue, topic } from 'beanpost';
 import { describe, expect, it } from 'vitest';
 import { drained, messagesIn, startApp } from '../support/apps.js';
 import { recordLogs } from '../support/logs.js';
-import { builtInProviders, providers, remoteProvider } from '../support/providers.js';
+import { builtInProviders, providers, rabbitMqProviders, remoteProvider } from '../support/providers.js';
 import { eventually, gate } from '../support/wait.js';
 import { beanOn, fail, range } from './support.js';
 
@@ -135,3 +135,29 @@ describe.each(providers)('on $name', (under) => {
     });
   });
 });
+
+// The built-in broker's own window has tests of its own.
+it.each([remoteProvider, ...rabbitMqProviders])(
+  'fetches only so much of a backlog ahead from $name for a fast bean, and serves another queue and a stop meanwhile',
+  async ({ setUp }) => {
+    const [provider, size] = [await setUp(), 5_000];
+    const [halfway, resume] = [gate(), gate()];
+    let handled = 0;
+    const drain = beanOn(jobs, {}, async () => {
+      if (++handled !== 2_000) return;
+      halfway.open();
+      await resume.opened;
+    });
+    const pings = queue('pings');
+    const app = await startApp({ provider: provider(), beans: [beanOn(pings, {}, () => 'pong')] });
+    await app.transaction(({ send }) => range(size).map((n) => send(jobs, n)));
+    await app.addBean(drain);
+    await halfway.opened;
+    expect(await app.request(pings, 1)).toBe('pong');
+    expect((await app.admin.stats(jobs)).current).toBeGreaterThanOrEqual(size - handled - 2_048);
+    const stopping = app.stop();
+    setImmediate(resume.open);
+    expect(await stopping).toEqual({ unfinished: [] });
+    expect(handled).toBe(2_000);
+  },
+);

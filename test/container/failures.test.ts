@@ -2,14 +2,15 @@ import { BusinessError, type Context, MessageDriven, type Provider, queue, topic
 import { describe, expect, it } from 'vitest';
 import { drained, messagesIn, startApp } from '../support/apps.js';
 import { recordLogs } from '../support/logs.js';
-import { providers } from '../support/providers.js';
+import { providersAndStores, remoteProvider } from '../support/providers.js';
+import { holdWallClock, setWallClock } from '../support/time.js';
 import { eventually, gate } from '../support/wait.js';
 import { beanOn, fail, range, rejectionOf, wrap } from './support.js';
 
 const jobs = queue('jobs');
 const out = queue('out');
 
-describe.each(providers)('a failing message on $name', ({ setUp }) => {
+describe.each(providersAndStores)('a failing message on $name', ({ setUp }) => {
   const newProvider = async () => (await setUp())();
 
   it('runs as often as "attempts" says in all, spaced by the back-off, though two beans compete', async () => {
@@ -34,6 +35,19 @@ describe.each(providers)('a failing message on $name', ({ setUp }) => {
     expect(times).toHaveLength(3);
     expect(second - first).toBeGreaterThanOrEqual(30);
     expect(third - second).toBeGreaterThanOrEqual(60);
+  });
+
+  it('waits out a back-off of 40 days, in a life of 60, while others run', async () => {
+    const runs: unknown[] = [];
+    const settings = { redelivery: { delay: '40d', maxDelay: '40d' } } as const;
+    const bean = beanOn(jobs, settings, (body) => void (runs.push(body) === 1 && fail()));
+    const app = await startApp({ provider: await newProvider(), beans: [bean] });
+    await app.send(jobs, 'failing', { timeToLive: '60d' });
+    await eventually(async () => expect(await app.admin.beans()).toMatchObject([{ retried: 1 }]));
+    await app.send(jobs, 'marker', { delay: 100, timeToLive: '60d' });
+    await eventually(() => expect(runs).toEqual(['failing', 'marker']));
+    await app.request(jobs, 'asked', { timeout: '40d' });
+    await messagesIn(app, 'jobs.expired', 0);
   });
 
   it('is by default retried after about a second', async () => {
@@ -68,10 +82,13 @@ describe.each(providers)('a failing message on $name', ({ setUp }) => {
     circular.self = circular;
     const unreadable = new Proxy({}, { get: () => fail(), getPrototypeOf: () => fail() });
     const thrown = [null, circular, new Error('a\0b'.repeat(350_000)), Symbol('odd'), 7n, '\ud800', unreadable];
+    const properties = { nearTheLimit: 'x'.repeat(32_000) };
     const bean = beanOn(jobs, { redelivery: { attempts: 4, delay: 0 } }, (n) => fail(thrown[n as number]));
     const app = await startApp({ provider: await newProvider(), beans: [bean] });
-    await Promise.all(range(thrown.length).map((n) => app.send(jobs, n)));
-    for (const { failure } of await messagesIn(app, 'jobs.errors', thrown.length)) {
+    await Promise.all(range(thrown.length).map((n) => app.send(jobs, n, { properties })));
+    for (const parked of await messagesIn(app, 'jobs.errors', thrown.length)) {
+      const { failure } = parked;
+      expect(parked.properties).toEqual(properties);
       expect(failure).toMatchObject({ reason: 'error', attempts: 4, error: { message: expect.stringMatching(/\S/) } });
       expect(JSON.stringify(failure).length).toBeLessThan(8_000);
       expect(JSON.stringify(failure)).not.toMatch(/\\u0000|\\ud800/);
@@ -87,12 +104,15 @@ describe.each(providers)('a failing message on $name', ({ setUp }) => {
       return refuse ? fail(new Error('the error queue is full')) : real.commit(sends, settlements);
     };
     let runs = 0;
+    let releaseClock: () => void;
     const bean = beanOn(jobs, { redelivery: { attempts: 1 } }, (_, ctx) => {
+      releaseClock();
       runs++;
       expiration = ctx.message.expiration as number;
       fail();
     });
     const app = await startApp({ provider: wrap(real, { commit }), beans: [bean] });
+    releaseClock = holdWallClock();
     await app.send(jobs, 'work', { timeToLive: '1s' });
     expect(await messagesIn(app, 'jobs.errors', 1)).toMatchObject([
       { body: 'work', expiration: undefined, failure: { origin: 'jobs', error: { message: 'broken' } } },
@@ -211,4 +231,38 @@ describe.each(providers)('a failing message on $name', ({ setUp }) => {
     expect(await app.admin.beans()).toMatchObject([{ handlers: [], instances: 1 }]);
     await messagesIn(app, out, 0);
   });
+});
+
+it('gives a message three attempts in all, though four clients of a remote broker compete', async () => {
+  const provider = await remoteProvider.setUp();
+  const counts: number[] = [];
+  const bean = beanOn(jobs, { redelivery: { attempts: 3, delay: 10 } }, (_, { message }) =>
+    fail(counts.push(message.deliveryCount)),
+  );
+  const start = () => startApp({ provider: provider(), beans: [bean] });
+  const [app] = await Promise.all([start(), start(), start(), start()]);
+  await app.send(jobs, 1);
+  expect(await messagesIn(app, 'jobs.errors', 1)).toMatchObject([{ failure: { attempts: 3 } }]);
+  expect(counts).toEqual([1, 2, 3]);
+});
+
+it('times a handler by elapsed time, whichever way the wall clock jumps', async () => {
+  const slow = queue('slow');
+  const finish = gate<string>();
+  const hang = (hours: number) => () => {
+    setWallClock(() => Date.now() + hours * 3_600_000);
+    return finish.opened;
+  };
+  const redelivery = { attempts: 1 };
+  const app = await startApp({
+    beans: [beanOn(slow, { timeout: '30m', redelivery }, hang(1)), beanOn(jobs, { timeout: 20, redelivery }, hang(-1))],
+  });
+  await app.send(jobs, 1);
+  expect(await messagesIn(app, 'jobs.errors', 1)).toMatchObject([{ failure: { error: { code: 'HANDLER_TIMEOUT' } } }]);
+  const answer = app.request(slow, 1, { timeout: '3h' });
+  await eventually(async () => expect((await app.admin.beans())[0]?.handlers).toHaveLength(1));
+  await app.send(out, 'a timer has fired since', { timeToLive: 5 });
+  await messagesIn(app, 'out.expired', 1);
+  finish.open('in time');
+  expect(await answer).toBe('in time');
 });

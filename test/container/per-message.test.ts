@@ -2,6 +2,7 @@ import { BusinessError, type Context, MessageDriven, queue, Service, Session } f
 import { Container } from 'inversify';
 import { describe, expect, it } from 'vitest';
 import { drained, messagesIn, startApp } from '../support/apps.js';
+import { countHeld } from '../support/garbage.js';
 import { eventually, gate } from '../support/wait.js';
 import { beanOn, fail, range } from './support.js';
 
@@ -60,6 +61,29 @@ describe("a service with scope 'message'", () => {
     await messagesIn(app, 'jobs.errors', 2);
     await drained(app, jobs);
     expect(disposed.sort()).toEqual(range(9).map((n) => [n, n, n]));
+  });
+
+  it('is let go of afterwards, with its context and its message, on success and failure', async () => {
+    const made: WeakRef<object>[] = [];
+    @Service({ scope: 'message' })
+    class Unit {
+      note(ctx: Context) {
+        for (const each of [this, ctx, ctx.signal, ctx.message]) made.push(new WeakRef(each));
+      }
+    }
+    @MessageDriven(jobs, { inject: [Unit], concurrency: 4, errorDestination: 'discard', breaker: false, ...once })
+    class Job {
+      constructor(readonly unit: Unit) {}
+      onMessage(body: unknown, ctx: Context) {
+        this.unit.note(ctx);
+        if ((body as number) % 10 === 0) fail();
+      }
+    }
+    const app = await startApp({ beans: [Job] });
+    await Promise.all(range(2_000).map((n) => app.send(jobs, n)));
+    await drained(app, jobs);
+    expect(made).toHaveLength(8_000);
+    await eventually(async () => expect(await countHeld(made)).toBeLessThan(50));
   });
 
   it('is disposed of before what it depends on, whichever the message used first', async () => {

@@ -1,6 +1,7 @@
 import { type BeanpostError, type DestinationOptions, MessageDriven, queue } from 'beanpost';
 import { expect } from 'vitest';
 import { startApp } from '../support/apps.js';
+import { recordLogs } from '../support/logs.js';
 import type { ProviderUnderTest } from '../support/providers.js';
 import { eventually } from '../support/wait.js';
 
@@ -15,7 +16,8 @@ export async function startReceiver(under: ProviderUnderTest, options: Destinati
     }
   }
   const provider = (await under.setUp())();
-  const app = await startApp({ provider, beans: [Receiver] });
+  const { lines, logger } = recordLogs('warn');
+  const app = await startApp({ provider, beans: [Receiver], logger });
 
   /** Sends a body, and resolves to what the bean was given. */
   async function deliver(body: unknown) {
@@ -36,7 +38,7 @@ export async function startReceiver(under: ProviderUnderTest, options: Destinati
     );
   }
 
-  return { app, provider, inbox, received, deliver, refusal };
+  return { app, provider, inbox, received, lines, deliver, refusal };
 }
 
 export function nest(depth: number, leaf: unknown, wrap: (inner: unknown) => unknown = (next) => ({ next })) {

@@ -64,16 +64,20 @@ describe.each(providers)("another program's messages on $name", (under) => {
     expect(received).toStrictEqual([expected]);
   });
 
-  it.each(unreadable)('parks %s once, with its bytes, and goes on', async (_name, schema, payload, type, cause) => {
-    const { app, provider, inbox, received } = await startReceiver(under, { schema, maxBodySize: 50_000 });
-    await putIn(provider, payload, type);
-    const [parked] = await messagesIn(app, 'inbox.errors', 1);
-    expect(parked?.bytes.equals(Buffer.from(payload))).toBe(true);
-    expect(parked).toMatchObject({ contentType: type, failure: { reason: 'invalid', origin: 'inbox' } });
-    expect(parked?.failure?.error.message).toContain(cause);
-    await putIn(provider, text, undefined);
-    await eventually(() => expect(received).toHaveLength(1));
-    await drained(app, inbox);
-    expect((await app.admin.stats('inbox.errors')).current).toBe(1);
-  });
+  it.each(unreadable)(
+    'logs and parks %s once, with its bytes, and goes on',
+    async (_name, schema, payload, type, cause) => {
+      const { app, provider, inbox, received, lines } = await startReceiver(under, { schema, maxBodySize: 50_000 });
+      await putIn(provider, payload, type);
+      const [parked] = await messagesIn(app, 'inbox.errors', 1);
+      expect(parked?.bytes.equals(Buffer.from(payload))).toBe(true);
+      expect(parked).toMatchObject({ contentType: type, failure: { reason: 'invalid', origin: 'inbox' } });
+      expect(parked?.failure?.error.message).toContain(cause);
+      await putIn(provider, text, undefined);
+      await eventually(() => expect(received).toHaveLength(1));
+      await drained(app, inbox);
+      expect((await app.admin.stats('inbox.errors')).current).toBe(1);
+      await eventually(() => expect(lines).toMatchObject([{ messageId: 'foreign', parkedIn: 'inbox.errors' }]));
+    },
+  );
 });

@@ -1,4 +1,9 @@
+import { queue } from 'beanpost';
 import { describe, expect, it } from 'vitest';
+import { sendAll } from '../session/fixtures.js';
+import { fileAddress, postgresAddresses, remoteAddress } from '../support/addresses.js';
+import { startApp } from '../support/apps.js';
+import { tempFolder } from '../support/folders.js';
 import { notesIn, runProgram } from './program.js';
 import { bodiesOf, messagesOf, openStore, storeWith } from './store.js';
 
@@ -14,22 +19,32 @@ async function supervise(name: string, folder: string, settings: object = {}) {
 const finishedAfter = (kills: number) => [...Array(kills).fill('SIGKILL'), 'finished'];
 
 describe('a message that kills the process', () => {
-  it.for([2, 4])('runs %i times if that is the limit, and is parked without its neighbours', async (attempts) => {
-    const work = ['before', 'poison', 'after 1', 'after 2', 'after 3', 'after 4', 'after 5'];
-    const other = ['other 1', 'other 2', 'other 3', 'other 4', 'other 5', 'other 6'];
-    const folder = await storeWith({ work, other });
-    expect(await supervise('poisoned', folder, { attempts })).toEqual(finishedAfter(attempts));
-    expect(notesIn(folder).filter((note) => note === 'ran poison')).toHaveLength(attempts);
+  // RabbitMQ has this in its own folder.
+  it.for([
+    { ...fileAddress, attempts: 4 },
+    ...[fileAddress, remoteAddress, ...postgresAddresses].map((each) => ({ ...each, attempts: 2 })),
+  ])(
+    'runs $attempts times on $name, its limit, and is parked without its neighbours',
+    async ({ address, attempts }) => {
+      const work = ['before', 'poison', 'after 1', 'after 2', 'after 3', 'after 4', 'after 5'];
+      const other = ['other 1', 'other 2', 'other 3', 'other 4', 'other 5', 'other 6'];
+      const [provider, folder] = [await address(), tempFolder()];
+      const sender = await startApp({ provider });
+      await Promise.all(Object.entries({ work, other }).map(([name, bodies]) => sendAll(sender, queue(name), bodies)));
+      await sender.stop();
+      expect(await supervise('poisoned', folder, { provider, attempts })).toEqual(finishedAfter(attempts));
+      expect(notesIn(folder).filter((note) => note === 'ran poison')).toHaveLength(attempts);
 
-    const app = await openStore(folder);
-    expect(await messagesOf(app, 'work.errors')).toMatchObject([
-      { body: 'poison', failure: { reason: 'crash', origin: 'work', attempts } },
-    ]);
-    expect(await bodiesOf(app, 'other.errors')).toEqual([]);
-    expect((await bodiesOf(app, 'done')).sort()).toEqual(
-      [...work, ...other].filter((body) => body !== 'poison').sort(),
-    );
-  });
+      const app = await startApp({ provider });
+      expect(await messagesOf(app, 'work.errors')).toMatchObject([
+        { body: 'poison', failure: { reason: 'crash', origin: 'work', attempts } },
+      ]);
+      expect(await bodiesOf(app, 'other.errors')).toEqual([]);
+      expect((await bodiesOf(app, 'done')).sort()).toEqual(
+        [...work, ...other].filter((body) => body !== 'poison').sort(),
+      );
+    },
+  );
 });
 
 describe('a message that was running at a crash', () => {

@@ -5,6 +5,7 @@ import { tempFolder } from '../support/folders.js';
 import { recordLogs } from '../support/logs.js';
 import { sharedPostgres } from '../support/postgres.js';
 import { startProxy } from '../support/proxy.js';
+import { untimed } from '../support/time.js';
 import { eventually, gate } from '../support/wait.js';
 import { jobs, redelivery, shop } from './support.js';
 
@@ -38,7 +39,7 @@ describe.runIf(sharedPostgres).each([false, true])('a bean whose database is awa
     await app.send(jobs, 'row');
     await logged(/could not begin a transaction/, 1);
     proxy.pass();
-    await drained(app, jobs);
+    await untimed(() => drained(app, jobs));
     expect(await items()).toEqual(['row']);
   });
 

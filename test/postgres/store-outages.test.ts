@@ -8,6 +8,7 @@ import { envelopeOf } from '../provider/rig.js';
 import { testHost } from '../provider/stores.js';
 import { drained, startApp } from '../support/apps.js';
 import { freshDatabase, ownPostgres, runSql, sharedPostgres } from '../support/postgres.js';
+import { untimed } from '../support/time.js';
 import { eventually, gate } from '../support/wait.js';
 import {
   beanOn,
@@ -90,7 +91,7 @@ describe.runIf(sharedPostgres)('a PostgreSQL store in an outage', () => {
       ctx.send(output, body, { id: randomUUID() });
     });
     const app = await startApp({ provider: proxied, beans: [bean], producers: { timeout: '2s' } });
-    await app.send(work, 'once');
+    await untimed(() => app.send(work, 'once'));
     await eventually(() => expect(runs).toEqual(['once']));
     proxy.refuse();
     await hasProblem(app, /no connection/);

@@ -1,10 +1,9 @@
-import { randomUUID } from 'node:crypto';
 import { MemoryStore } from '../../src/provider/built-in/memory-store.js';
 import { PostgresStore } from '../../src/provider/built-in/postgres/postgres-store.js';
 import { SqliteStore } from '../../src/provider/built-in/sqlite/sqlite-store.js';
 import type { Store, StoreHost } from '../../src/provider/built-in/store.js';
 import { tempFolder } from '../support/folders.js';
-import { sharedPostgres } from '../support/postgres.js';
+import { freshStoreUrl } from '../support/postgres.js';
 import { testEnvironment } from '../support/providers.js';
 
 export interface StoreUnderTest {
@@ -34,8 +33,8 @@ export const sqliteStore: StoreUnderTest = { name: 'SQLite', setUp: () => sqlite
 export const postgresStore: StoreUnderTest = {
   name: 'PostgreSQL',
   setUp() {
-    const schema = `test_${randomUUID().replaceAll('-', '')}`;
-    return () => new PostgresStore(`postgres://postgres@127.0.0.1:${sharedPostgres?.port}/postgres?schema=${schema}`);
+    const url = freshStoreUrl();
+    return () => new PostgresStore(url);
   },
 };
 

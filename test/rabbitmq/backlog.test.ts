@@ -1,18 +1,10 @@
-import { setImmediate } from 'node:timers/promises';
-import { setFlagsFromString } from 'node:v8';
-import { runInNewContext } from 'node:vm';
 import { expect, it } from 'vitest';
 import { systemClock } from '../../src/core/clock.js';
 import { createEnvelope } from '../../src/core/message.js';
 import { Publisher } from '../../src/provider/rabbitmq/publisher.js';
 import { Routes } from '../../src/provider/rabbitmq/routes.js';
 import { Shipment } from '../../src/provider/rabbitmq/shipment.js';
-
-async function collectGarbage() {
-  await setImmediate(); // A weak reference holds its target until the end of the turn.
-  setFlagsFromString('--expose-gc');
-  runInNewContext('gc')();
-}
+import { countHeld } from '../support/garbage.js';
 
 it.for([undefined, 'unit'])(
   'lets go of sends that were given up behind one that still waits (unit: %s)',
@@ -33,8 +25,7 @@ it.for([undefined, 'unit'])(
       shipment.end('its time is up');
       return new WeakRef(shipment);
     });
-    await collectGarbage();
-    expect(givenUp.filter((each) => each.deref()).length).toBeLessThan(10);
+    expect(await countHeld(givenUp)).toBeLessThan(10);
     publisher.close();
     await expect(head.ended).rejects.toMatchObject({ code: 'NOT_SENT' });
     await publisher.idle();

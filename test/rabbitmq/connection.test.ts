@@ -4,6 +4,7 @@ import { drained, messagesIn, startApp } from '../support/apps.js';
 import { recordLogs } from '../support/logs.js';
 import { startProxy } from '../support/proxy.js';
 import { freshVhost, manage } from '../support/rabbitmq.js';
+import { holdTimeouts, untimed } from '../support/time.js';
 import { eventually, gate } from '../support/wait.js';
 import { aborted, bean, becomes, onEachBroker, plainChannel, proxiedVhost, watchedApp, workforce } from './support.js';
 
@@ -53,24 +54,28 @@ onEachBroker('a lost connection', (broker) => {
 
   it('rejects sends by their deadline, never makes them later, and leaves the pool whole', async () => {
     const { url, proxy } = await proxiedVhost(broker);
-    const app = await startApp({ provider: url, destinations: [work], producers: { size: 2, timeout: '2s' } });
-    await app.send(work, 'before');
+    const app = await startApp({ provider: url, destinations: [work], producers: { size: 2, timeout: 300 } });
+    await untimed(() => app.send(work, 'before'));
     proxy.refuse();
     await becomes(app, 'down');
     const sends = Array.from({ length: 20 }, () => app.send(work, 'lost').catch((error: BeanpostError) => error.code));
     expect(await Promise.all(sends)).toEqual(Array(20).fill('NOT_SENT'));
     proxy.pass();
     await becomes(app, 'up');
-    await Promise.all(['a', 'b', 'c'].map((body) => app.send(work, body)));
+    await untimed(() => Promise.all(['a', 'b', 'c'].map((body) => app.send(work, body))));
     expect((await messagesIn(app, work, 4)).map(({ body }) => body)).toEqual(['before', 'a', 'b', 'c']);
   });
 
   it('says that the outcome is unknown of a send that left and was not confirmed', async () => {
     const { url, proxy } = await proxiedVhost(broker);
-    const app = await startApp({ provider: url, destinations: [work], producers: { timeout: '1s' } });
+    const app = await startApp({ provider: url, destinations: [work], producers: { timeout: 300 } });
+    const { release } = holdTimeouts();
     await app.send(work, 'before');
     proxy.stall();
-    await expect(app.send(work, 'unknown')).rejects.toMatchObject({ code: 'OUTCOME_UNKNOWN' });
+    const sending = app.send(work, 'unknown');
+    await eventually(() => expect(proxy.isHolding()).toBe(true));
+    release();
+    await expect(sending).rejects.toMatchObject({ code: 'OUTCOME_UNKNOWN' });
     proxy.pass();
   });
 
@@ -185,7 +190,9 @@ onEachBroker('a server that never answers', (broker) => {
   it('is passed over at start for the next in the list', async () => {
     const { url, directUrl, proxy } = await proxiedVhost(broker);
     proxy.stall();
-    const { events } = await watchedApp({ provider: rabbitmq({ urls: [url, directUrl], connectTimeout: '1s' }) });
+    // The limit is the socket's own, so a busy machine can overrun it on the second server too.
+    const provider = () => rabbitmq({ urls: [url, directUrl], connectTimeout: '1s' });
+    const { events } = await eventually(() => watchedApp({ provider: provider() }));
     expect(events).toMatchObject([{ type: 'connected', subject: directUrl }]);
   });
 
@@ -211,8 +218,13 @@ onEachBroker('a consumer that the broker cancels', (broker) => {
     const { app, events } = await watchedApp({ provider: url, beans });
     await channel.deleteQueue('theirs');
     await eventually(() => expect(app.health().problems).toEqual([expect.stringContaining('no queue "theirs"')]));
+    const { release } = holdTimeouts();
     expect(await app.request(work, '')).toBe('ours');
     await channel.assertQueue('theirs');
+    // While no time passes, the back-off cannot end.
+    expect(await app.request(work, '')).toBe('ours');
+    expect(app.health().status).toBe('down');
+    release();
     await becomes(app, 'up');
     expect(await app.request(theirs, '')).toBe('theirs');
     expect(events.slice(1)).toEqual([

@@ -5,6 +5,7 @@ import { z } from 'zod';
 import { drained, messagesIn, startApp } from '../support/apps.js';
 import { recordLogs } from '../support/logs.js';
 import { freshVhost } from '../support/rabbitmq.js';
+import { holdWallClock } from '../support/time.js';
 import { eventually } from '../support/wait.js';
 import { bean, onEachBroker, plainChannel, watchedApp } from './support.js';
 
@@ -97,12 +98,15 @@ onEachBroker('a message that fails for good', (broker) => {
       const source = queue('work', { errorDestination: queue('failed', { rabbitmq: { existing: true } }) });
       const { lines, logger } = recordLogs();
       const runs: Message[] = [];
+      let releaseClock: () => void;
       const Failing = bean(source, { redelivery: { attempts: 2, delay: 0 } }, (_, { message }) => {
+        if (message.redelivered) releaseClock();
         throw new Error(`failure ${runs.push(message)}`);
       });
       const app = await startApp({ provider: url, beans: [Failing], logger });
       if (state === 'missing') await channel.deleteQueue('failed');
-      await app.send(source, 'text', { timeToLive: '3s' });
+      releaseClock = holdWallClock();
+      await app.send(source, 'text', { timeToLive: '2s' });
       await eventually(() => expect(lines.map(({ msg }) => msg)).toContain('could not settle a message; it is kept'));
       await eventually(() => expect(Date.now()).toBeGreaterThan(Number(runs[0]?.expiration)));
       expect(await app.admin.stats(source)).toMatchObject({ pending: 1 });
@@ -119,6 +123,46 @@ onEachBroker('a message that fails for good', (broker) => {
       expect(runs).toHaveLength(2);
     },
   );
+
+  it("has had its attempts, spaced as configured, on a classic queue of ours and on another program's", async () => {
+    const { url } = await freshVhost(broker);
+    await (await plainChannel(url)).assertQueue('theirs');
+    const sources = [
+      queue('sorted', { sort: [{ header: 'priority', order: 'desc' }] }),
+      queue('theirs', { rabbitmq: { existing: true } }),
+    ];
+    const times: Record<string, number[]> = { sorted: [], theirs: [] };
+    const beans = sources.map((source) =>
+      bean(source, { concurrency: 4, redelivery: { attempts: 3, delay: 50 } }, () => {
+        throw new Error(`failure ${times[source.name]?.push(Date.now())}`);
+      }),
+    );
+    const app = await startApp({ provider: url, beans });
+    for (const source of sources) await app.send(source, 'doomed');
+    for (const { name } of sources) {
+      expect(await messagesIn(app, `${name}.errors`, 1)).toMatchObject([{ failure: { attempts: 3 } }]);
+      const [first = 0, second = 0, third = 0, ...more] = times[name] ?? [];
+      expect([second - first >= 50, third - second >= 100, more]).toEqual([true, true, []]);
+    }
+  });
+
+  it('has headers no larger after many delayed retries than after one', async () => {
+    const { url } = await freshVhost(broker);
+    const beans = [2, 9].map((attempts) =>
+      bean(queue(`work${attempts}`), { redelivery: { attempts, delay: 1, maxDelay: 1 } }, () => Promise.reject('no')),
+    );
+    const app = await startApp({ provider: url, beans });
+    const channel = await plainChannel(url);
+    const [afterOne = 0, afterMany] = await Promise.all(
+      ['work2', 'work9'].map(async (name) => {
+        await app.send(queue(name), 'doomed');
+        await eventually(async () => expect((await app.admin.stats(`${name}.errors`)).current).toBe(1));
+        const parked = await channel.get(`${name}.errors`);
+        return JSON.stringify(parked ? parked.properties.headers : expect.unreachable()).length;
+      }),
+    );
+    expect(afterMany).toBeLessThanOrEqual(afterOne);
+  });
 
   it('is retried, parked and replayed for the subscriber that failed, and for no other', async () => {
     const { url } = await freshVhost(broker);

@@ -9,6 +9,7 @@ import { freshVhost, manage } from '../support/rabbitmq.js';
 import { type RabbitCluster, startRabbitMq } from '../support/rabbitmq-node.js';
 import type { SharedBroker } from '../support/rabbitmq-setup.js';
 import { freePort } from '../support/servers.js';
+import { holdTimeouts, untimed } from '../support/time.js';
 import { eventually, gate } from '../support/wait.js';
 import { aborted, bean, becomes, namesIn, onEachBroker, plainChannel, watchedApp, workforce } from './support.js';
 
@@ -126,18 +127,22 @@ onEachBroker('a node of its own', (shared) => {
         provider: url,
         beans: [bean(work, {}, () => alarmed.opened)],
         destinations: [other],
-        producers: { timeout: '2s' },
+        producers: { timeout: 300 },
       });
-      await Promise.all(Array.from({ length: 50 }, (_, index) => app.send(work, index)));
+      await untimed(() => Promise.all(Array.from({ length: 50 }, (_, index) => app.send(work, index))));
       const clear = await raiseAlarm();
-      await expect(app.send(other, 'unknown')).rejects.toMatchObject({ code: 'OUTCOME_UNKNOWN' });
+      const { release } = holdTimeouts();
+      const sending = app.send(other, 'unknown');
+      await becomes(app, 'down');
+      release();
+      await expect(sending).rejects.toMatchObject({ code: 'OUTCOME_UNKNOWN' });
       expect(app.health()).toEqual({ status: 'down', problems: [expect.stringContaining('blocking publishers')] });
       alarmed.open();
       await expect(app.send(other, 'not sent')).rejects.toMatchObject({ code: 'NOT_SENT' });
       await drained(app, work);
       await clear();
       await becomes(app, 'up');
-      await app.send(other, 'after');
+      await untimed(() => app.send(other, 'after'));
       expect((await messagesIn(app, other, 2)).map(({ body }) => body)).toEqual(['unknown', 'after']);
       expect(types()).toEqual(['connected', 'blocked', 'unblocked']);
     });

@@ -5,6 +5,7 @@ import { expect, it, onTestFinished } from 'vitest';
 import { socketOf } from '../../src/provider/rabbitmq/connection.js';
 import { messagesIn, startApp } from '../support/apps.js';
 import { freshVhost, manage } from '../support/rabbitmq.js';
+import { setWallClock } from '../support/time.js';
 import { eventually } from '../support/wait.js';
 import { bean, onEachBroker, plainChannel } from './support.js';
 
@@ -34,6 +35,17 @@ onEachBroker('a send', (broker) => {
     await app.send(news, 'last', { delay: 300 });
     await eventually(() => expect(seen).toContain('last'));
     expect(seen).toEqual(['first', 'second', 'last']);
+  });
+
+  it("is delayed by the broker's count, so not too little if the sender's clock is an hour behind", async () => {
+    const seen: string[] = [];
+    const beans = [bean(work, {}, (body) => seen.push(body))];
+    const app = await startApp({ provider: (await freshVhost(broker)).url, beans });
+    const restoreClock = setWallClock(() => Date.now() - 3_600_000);
+    await app.send(work, 'later', { delay: '30m' });
+    restoreClock();
+    await app.send(work, 'marker', { delay: 100 });
+    await eventually(() => expect(seen).toEqual(['marker']));
   });
 
   it('fails alone if the broker closes the channel over it', async () => {

@@ -1,3 +1,4 @@
+import { setMaxListeners } from 'node:events';
 import { gzipSync } from 'node:zlib';
 import type { Channel } from 'amqplib';
 import { type DestinationOptions, queue, topic } from 'beanpost';
@@ -5,6 +6,7 @@ import { expect, it, onTestFinished, vi } from 'vitest';
 import { take, takeBodies, withCode } from '../session/fixtures.js';
 import { messagesIn, startApp } from '../support/apps.js';
 import { freshVhost } from '../support/rabbitmq.js';
+import { holdTimeouts } from '../support/time.js';
 import { eventually, gate } from '../support/wait.js';
 import { aborted, bean, becomes, namesIn, onEachBroker, plainChannel, proxiedVhost } from './support.js';
 
@@ -140,6 +142,27 @@ onEachBroker('an app', (broker) => {
     ]);
   });
 
+  it('counts and drops the replies to callers that have left, and takes its reply queue along at a stop', async () => {
+    const { url, vhost } = await freshVhost(broker);
+    const answer = gate<string>();
+    let running = 0;
+    const Slow = bean(work, { concurrency: 100 }, () => ++running && answer.opened);
+    const responder = await startApp({ provider: url, beans: [Slow] });
+    const app = await startApp({ provider: url });
+    const leaving = new AbortController();
+    const { signal } = leaving;
+    setMaxListeners(100, signal);
+    const calls = Array.from({ length: 100 }, () => app.request(work, '', { timeout: '1h', signal }).catch(String));
+    await eventually(() => expect(running).toBe(100));
+    leaving.abort('gone');
+    expect(new Set(await Promise.all(calls))).toEqual(new Set(['gone']));
+    answer.open('late');
+    await eventually(async () => expect(await app.admin.requests()).toEqual({ pending: 0, lateReplies: 100 }));
+    await app.stop();
+    expect((await namesIn(broker, vhost, 'queues')).filter((name) => name.includes('temporary'))).toEqual([]);
+    expect(await responder.admin.beans()).toMatchObject([{ retried: 0 }]);
+  });
+
   it("refuses a session's commit after a lost connection, sends nothing, and delivers again", async () => {
     const { url, proxy } = await proxiedVhost(broker);
     const out = queue('out');
@@ -206,8 +229,12 @@ onEachBroker('an app', (broker) => {
     const { url, proxy } = await proxiedVhost(broker);
     const app = await startApp({ provider: url, destinations: [work], producers: { prefill: true, timeout: '200ms' } });
     proxy.stall();
+    const { release } = holdTimeouts();
+    const sending = app.send(work, '');
+    await eventually(() => expect(proxy.isHolding()).toBe(true));
+    release();
     // With no channel open, the message could not have left.
-    await expect(app.send(work, '')).rejects.toMatchObject(withCode('OUTCOME_UNKNOWN'));
+    await expect(sending).rejects.toMatchObject(withCode('OUTCOME_UNKNOWN'));
     proxy.pass();
   });
 

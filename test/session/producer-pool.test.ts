@@ -1,5 +1,5 @@
 import type { ProducerPoolOptions } from 'beanpost';
-import { describe, expect, it } from 'vitest';
+import { describe, expect, it, vi } from 'vitest';
 import { messagesIn, startApp } from '../support/apps.js';
 import { providers } from '../support/providers.js';
 import { eventually, gate } from '../support/wait.js';
@@ -24,7 +24,7 @@ describe.each(providers)('the producer pool on $name', (under) => {
     const stall = () => {
       stalled = gate();
     };
-    return { app, offered, send, stall, resume: () => stalled.open() };
+    return { app, provider, offered, send, stall, resume: () => stalled.open() };
   }
 
   it('gives the broker no more than its size, and keeps the order of the rest', async () => {
@@ -39,12 +39,13 @@ describe.each(providers)('the producer pool on $name', (under) => {
   });
 
   it('tells an unknown outcome from a send that will never go out, and recovers its full size', async () => {
-    const { app, offered, send, stall, resume } = await startStalled({ size: 2, timeout: 50 });
+    const { app, provider, offered, send, stall, resume } = await startStalled({ size: 2, timeout: 50 });
+    const commit = vi.spyOn(provider, 'commit');
     const outcomes = await Promise.all([...'abcd'].map(send));
     expect(outcomes).toEqual(['OUTCOME_UNKNOWN', 'OUTCOME_UNKNOWN', 'NOT_SENT', 'NOT_SENT']);
     expect(await send('e')).toBe('NOT_SENT');
     resume();
-    await messagesIn(app, output, 2);
+    await eventually(() => expect(commit.mock.settledResults).toMatchObject(Array(2).fill({ type: 'fulfilled' })));
     stall();
     expect(await Promise.all([...'fgh'].map(send))).toEqual(['OUTCOME_UNKNOWN', 'OUTCOME_UNKNOWN', 'NOT_SENT']);
     resume();

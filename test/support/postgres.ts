@@ -24,6 +24,11 @@ export async function freshDatabase(port = sharedPostgres?.port) {
   return `${server}/${name}`;
 }
 
+/** The URL of an empty store in a schema of its own, which is quicker to make than a database. */
+export function freshStoreUrl() {
+  return `postgres://postgres@127.0.0.1:${sharedPostgres?.port}/postgres?schema=test_${randomUUID().replaceAll('-', '')}`;
+}
+
 /** A server for a test that stops it or needs other settings. It ends with the test. */
 export async function ownPostgres(settings?: Record<string, string | number>) {
   const server = await startPostgres(sharedPostgres?.bin as string, settings);

@@ -1,13 +1,31 @@
 import { type ChildProcess, type SpawnOptions, spawn } from 'node:child_process';
+import { randomInt } from 'node:crypto';
+import { createSocket } from 'node:dgram';
 import { once } from 'node:events';
-import { type AddressInfo, createServer } from 'node:net';
+import { createServer } from 'node:net';
 
-export async function freePort() {
-  const server = createServer().listen(0, '127.0.0.1');
-  await once(server, 'listening');
-  const { port } = server.address() as AddressInfo;
-  await new Promise((resolve) => server.close(resolve));
-  return port;
+/** Below the range from which the system gives ports to `listen(0)` and to outgoing connections. */
+const [FIRST_PORT, LAST_PORT] = [20_000, 32_000];
+
+/**
+ * A port that stays free for the caller, also while its server restarts. The UDP port of the same number is held until
+ * this process ends, which keeps every other caller away.
+ */
+export async function freePort(): Promise<number> {
+  for (let triesLeft = 100; ; triesLeft--) {
+    const port = randomInt(FIRST_PORT, LAST_PORT);
+    const reservation = createSocket('udp4').unref();
+    try {
+      await once(reservation.bind(port, '127.0.0.1'), 'listening');
+      const server = createServer().listen(port, '127.0.0.1');
+      await once(server, 'listening');
+      await new Promise((resolve) => server.close(resolve));
+      return port;
+    } catch (error) {
+      reservation.close();
+      if (triesLeft === 0) throw error;
+    }
+  }
 }
 
 /** Starts a server, and resolves once it has printed `ready`. */

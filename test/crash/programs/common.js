@@ -34,7 +34,7 @@ export function bean(name, destination, options, onMessage) {
 }
 
 export async function start(...beans) {
-  const app = createApp({ provider: `file:${settings.folder}`, logger: false, beans });
+  const app = createApp({ provider: settings.provider ?? `file:${settings.folder}`, logger: false, beans });
   await app.start();
   return app;
 }

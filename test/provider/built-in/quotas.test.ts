@@ -127,14 +127,14 @@ describe.each(stores)('a repeated id, sent to a full queue on the $name store', 
 
 describe('an app with quotas', () => {
   it('holds many senders to the quota, and keeps their order', async () => {
-    const work = queue<number>('work', { quota: { messages: 5 } });
+    const work = queue<number>('work', { quota: { messages: 5, wait: '1h' } });
     const [seen, held] = [[] as number[], [] as number[]];
     const bean = beanOn(work, {}, async (n) => {
       const { current, pending } = await app.admin.stats(work);
       held.push(current + pending);
       seen.push(n);
     });
-    const app = await startApp({ beans: [bean] });
+    const app = await startApp({ beans: [bean], producers: { timeout: '2h' } });
     await Promise.all(range(1500).map((n) => app.send(work, n)));
     await drained(app, work);
     expect(seen).toEqual(range(1500));
@@ -212,7 +212,7 @@ describe('an app with quotas', () => {
   });
 
   it('runs a handler once while its send waits for a slower bean', async () => {
-    const [input, narrow] = [queue<number>('input'), queue<number>('narrow', { quota: { messages: 4 } })];
+    const [input, narrow] = [queue<number>('input'), queue<number>('narrow', { quota: { messages: 4, wait: '1h' } })];
     const [seen, runs] = [[] as number[], [] as number[]];
     const app = await startApp({
       beans: [beanOn(input, { concurrency: 8 }, (n, ctx) => runs.push(n) && void ctx.send(narrow, n))],
