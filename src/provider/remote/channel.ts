@@ -26,6 +26,8 @@ export class Channel {
   readonly frame: FrameWriter = new FrameWriter();
   /** Resolves to the reason. */
   readonly ended: Promise<string>;
+  /** Resolves once the socket is gone, which after an orderly close is later than `ended`. */
+  readonly released: Promise<void>;
   hasEnded = false;
   private announceEnd!: (reason: string) => void;
   private readonly lastWords: (() => void)[] = [];
@@ -42,6 +44,7 @@ export class Channel {
     this.ended = new Promise((resolve) => {
       this.announceEnd = resolve;
     });
+    this.released = new Promise((resolve) => socket.once('close', () => resolve()));
     socket.on('message', (data, isBinary) => this.receive(data as Buffer, isBinary));
     socket.on('ping', (data) => this.isBackedUp || socket.pong(data));
     socket.on('error', (error) => this.close(describeError(error).message, CLOSE_CODE.malformed));

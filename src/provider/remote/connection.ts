@@ -79,6 +79,7 @@ export class Connection implements Droppable {
 
   async close(): Promise<void> {
     this.channel.close('the client has stopped', CLOSE_CODE.normal);
+    await this.channel.released;
   }
 
   private answerTo<T>(number: number): Promise<T> {
