@@ -5,6 +5,7 @@ import { beanOn, fail, range, rejectionOf } from '../container/support.js';
 import { type Address, networkAddresses, postgresAddresses, remoteAddress } from '../support/addresses.js';
 import { drained, messagesIn, startApp } from '../support/apps.js';
 import { startProxy } from '../support/proxy.js';
+import { startServer } from '../support/remote.js';
 import { untimed } from '../support/time.js';
 import { eventually, gate } from '../support/wait.js';
 
@@ -108,4 +109,21 @@ it('lets a handler that outlasts its connection to a remote broker settle nothin
   expect(await app.admin.stats(jobs)).toMatchObject({ pending: 1, consumers: 1 });
   again.open();
   expect(await messagesIn(app, out, 2)).toMatchObject([{ body: 'after the late return' }, { body: 'run 2' }]);
+});
+
+it('leaves a slow client of a remote broker its message, through many heartbeats', async () => {
+  const { server, provider } = await startServer({ broker: { heartbeat: 200 } });
+  const [running, finish] = [gate<AbortSignal>(), gate()];
+  const slow = beanOn(jobs, {}, (_, { signal }) => {
+    running.open(signal);
+    return finish.opened;
+  });
+  await startApp({ provider: provider(), beans: [slow] });
+  await server.send(jobs, 'slow');
+  const signal = await running.opened;
+  const rival = await server.createSession().createConsumer(jobs);
+  await server.send(jobs, 'six heartbeats later', { delay: 1_200 });
+  expect([(await rival.receive())?.body, signal.aborted]).toEqual(['six heartbeats later', false]);
+  finish.open();
+  await drained(server, jobs);
 });

@@ -133,16 +133,18 @@ describe.each(brokers)('a bridge and $name', (broker) => {
   it.each(['is deleted', 'refuses'])('keeps messages, uncharged, while the target %s', async (fault) => {
     const { url } = await setUp();
     const channel = await plainChannel(url);
-    const limit = fault === 'refuses' ? { 'x-max-length': 0, 'x-overflow': 'reject-publish' } : {};
+    const limit = fault === 'refuses' ? { 'x-max-length': 3, 'x-overflow': 'reject-publish' } : {};
     await channel.assertQueue('theirs', { arguments: limit });
+    for (const _ of range(3)) channel.sendToQueue('theirs', Buffer.from('filler'));
+    await channel.waitForConfirms();
     const to = queue('theirs', { provider: url, rabbitmq: { existing: true } });
     const app = await startApp({ bridges: [bridge({ from: outbox, to })] });
     if (fault === 'is deleted') await channel.deleteQueue('theirs');
     await Promise.all(range(3).map((n) => app.send(outbox, n)));
     await healthBecomes(app, 'degraded');
     expect(await app.admin.bridges()).toMatchObject([{ forwarded: 0, problem: expect.stringContaining('theirs') }]);
-    await channel.deleteQueue('theirs');
-    await channel.assertQueue('theirs');
+    // Replacing the full queue would not do: the broker confirms what reaches a queue while that is being deleted.
+    await (fault === 'refuses' ? channel.purgeQueue('theirs') : channel.assertQueue('theirs'));
     await drained(app, outbox);
     const bodies: number[] = [];
     await channel.consume('theirs', (message) => bodies.push(Number(message?.content)), { noAck: true });

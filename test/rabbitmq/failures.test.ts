@@ -94,7 +94,9 @@ onEachBroker('a message that fails for good', (broker) => {
     async (state) => {
       const { url } = await freshVhost(broker);
       const channel = await plainChannel(url);
-      await channel.assertQueue('failed', { arguments: { 'x-max-length': 0, 'x-overflow': 'reject-publish' } });
+      await channel.assertQueue('failed', { arguments: { 'x-max-length': 1, 'x-overflow': 'reject-publish' } });
+      channel.sendToQueue('failed', Buffer.from('filler'));
+      await channel.waitForConfirms();
       const source = queue('work', { errorDestination: queue('failed', { rabbitmq: { existing: true } }) });
       const { lines, logger } = recordLogs();
       const runs: Message[] = [];
@@ -111,8 +113,8 @@ onEachBroker('a message that fails for good', (broker) => {
       await eventually(() => expect(Date.now()).toBeGreaterThan(Number(runs[0]?.expiration)));
       expect(await app.admin.stats(source)).toMatchObject({ pending: 1 });
 
-      await channel.deleteQueue('failed');
-      await channel.assertQueue('failed');
+      // Replacing the full queue would not do: the broker confirms what reaches a queue while that is being deleted.
+      await (state === 'missing' ? channel.assertQueue('failed') : channel.get('failed', { noAck: true }));
       await drained(app, source);
       const parked: Message[] = [];
       await app.addBean(

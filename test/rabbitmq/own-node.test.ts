@@ -14,6 +14,8 @@ import { eventually, gate } from '../support/wait.js';
 import { aborted, bean, becomes, namesIn, onEachBroker, plainChannel, watchedApp, workforce } from './support.js';
 
 const work = queue('work');
+/** A node can take over a minute to start on a busy machine. */
+const BOOTING = { timeout: 180_000 };
 
 function makeCertificates(folder: string) {
   const openssl = (command: string) => execFileSync('openssl', command.split(' '), { cwd: folder, stdio: 'pipe' });
@@ -56,7 +58,7 @@ onEachBroker('a node of its own', (shared) => {
       await cluster.stop();
       rmSync(folder, { recursive: true });
     };
-  });
+  }, BOOTING.timeout);
 
   describe('with TLS', () => {
     const read = (name: string) => readFileSync(join(folder, name));
@@ -166,7 +168,7 @@ onEachBroker('a node of its own', (shared) => {
     });
   });
 
-  it('serves many requests at once after a restart, through one reply queue', async () => {
+  it('serves many requests at once after a restart, through one reply queue', BOOTING, async () => {
     const { url, vhost } = await freshVhost(broker);
     const Responder = bean(work, { concurrency: 4 }, (body: number) => {
       if (body < 0) throw new BusinessError('negative');
