@@ -5,6 +5,7 @@ import { runProgram } from '../crash/program.js';
 import { drained, messagesIn, startApp } from '../support/apps.js';
 import { tempFolder } from '../support/folders.js';
 import { fileProvider, memoryProvider, providers, rabbitMqProviders } from '../support/providers.js';
+import { holdWallClock } from '../support/time.js';
 import { eventually } from '../support/wait.js';
 import { beanOn, fail, range } from './support.js';
 
@@ -12,6 +13,8 @@ const work = queue('work');
 const ordered = queue('work', { unitOfOrder: (n) => `unit ${Number(n) % 10}` });
 const breaker = { failures: 5, delay: 5, maxDelay: 20 };
 const redelivery = { attempts: 4, delay: 100, maxDelay: 100 };
+/** A suspension ends by itself after twice the longest delay with no delivery, which a busy machine must not reach. */
+const lasting = { redelivery: { ...redelivery, maxDelay: '1m' } } as const;
 const never = { ...breaker, delay: '1h', maxDelay: '1h' } as const;
 
 const sendAll = (app: App, to: Destination, bodies: number[]) =>
@@ -42,10 +45,13 @@ describe.each(providers)('a long outage on $name', (under) => {
     ['in batches', { batch: { size: 8, wait: 1 } }, work],
     ['in units of order', { concurrency: 4 }, ordered],
   ])('parks nothing, %s', async (_, settings, destination) => {
-    const { world, bean, failed, handled } = patient(settings, destination);
+    const { world, bean, failed, handled } = patient({ ...lasting, ...settings }, destination);
     const app = await startApp({ provider: (await under.setUp())(), beans: [bean] });
+    // Otherwise a slow commit could bring the first failures back before a fifth message had been tried.
+    const releaseClock = holdWallClock();
     await sendAll(app, destination, range(30));
     await inState(app, 'suspended');
+    releaseClock();
     await failed(world.failures + (destination === ordered ? 15 : 45));
     world.isDown = false;
     await handled(range(30));
@@ -67,7 +73,7 @@ describe.each(providers)('a long outage on $name', (under) => {
   });
 
   it('ends when probes get past a run of bad messages, which are then parked', async () => {
-    const { world, bean, handled } = patient();
+    const { world, bean, handled } = patient(lasting);
     world.isDown = false;
     const app = await startApp({ provider: (await under.setUp())(), beans: [bean] });
     await sendAll(app, work, [...range(130).map((n) => -1 - n), 0, 1, 2]);
@@ -78,7 +84,7 @@ describe.each(providers)('a long outage on $name', (under) => {
 
 describe('the breaker', () => {
   it('gives every message a turn, however long it is open, and charges none', async () => {
-    const { world, bean, failed, handled } = patient({ breaker: { ...breaker, delay: 1, maxDelay: 1 } });
+    const { world, bean, failed, handled } = patient({ ...lasting, breaker: { ...breaker, delay: 1, maxDelay: 1 } });
     const app = await startApp({ beans: [bean] });
     await sendAll(app, work, [-1, -2, -3, -4, -5, 0]);
     await failed(6 * redelivery.attempts * 2);
@@ -88,7 +94,7 @@ describe('the breaker', () => {
   });
 
   it('takes timeouts for an outage', async () => {
-    const settings = { timeout: 10, concurrency: 5 };
+    const settings = { ...lasting, timeout: 10, concurrency: 5 };
     const { world, bean, failed, handled } = patient(settings, work, () => new Promise(() => {}));
     const app = await startApp({ beans: [bean] });
     await sendAll(app, work, range(10));
@@ -119,7 +125,7 @@ describe('the breaker', () => {
 
   it('waits out a full queue downstream', async () => {
     const full = queue('full', { quota: { messages: 8, wait: 0 } });
-    const bean = beanOn(work, { breaker, redelivery }, (n, ctx) => void ctx.send(full, n));
+    const bean = beanOn(work, { breaker, ...lasting }, (n, ctx) => void ctx.send(full, n));
     const app = await startApp({ beans: [bean], destinations: [full] });
     await sendAll(app, full, Array(8).fill(-1));
     await sendAll(app, work, range(8));
@@ -131,7 +137,7 @@ describe('the breaker', () => {
   it('trips again when the outage comes back among messages that have all failed before', async () => {
     const runs = new Map<unknown, number>();
     let hasLetOneThrough = false;
-    const bean = beanOn(work, { breaker, redelivery }, (n) => {
+    const bean = beanOn(work, { breaker, ...lasting }, (n) => {
       runs.set(n, (runs.get(n) ?? 0) + 1);
       if (hasLetOneThrough || runs.size < 12 || runs.get(n) === 1) fail();
       hasLetOneThrough = true;
@@ -195,7 +201,7 @@ describe('the breaker', () => {
     await sendAll(first, work, range(8));
     await inState(first, 'suspended');
     expect(await first.stop()).toEqual({ unfinished: [] });
-    const { world, bean, failed, handled } = patient();
+    const { world, bean, failed, handled } = patient(lasting);
     const second = await startApp({ provider: provider(), beans: [bean] });
     await failed(8 * redelivery.attempts);
     world.isDown = false;
@@ -211,7 +217,7 @@ describe('pauseProduction', () => {
 
   it.each([memoryProvider, ...rabbitMqProviders])('refuses sends until the bean recovers, on $name', async (under) => {
     const provider = await under.setUp();
-    const { world, bean, handled } = patient(pausing);
+    const { world, bean, handled } = patient({ ...pausing, ...lasting });
     const app = await startApp({ provider: provider(), beans: [bean] });
     const sender = under === memoryProvider ? app : await startApp({ provider: provider() });
     await sendAll(sender, work, range(8));
