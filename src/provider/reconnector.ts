@@ -78,6 +78,8 @@ export class Reconnector<Connection extends Droppable> {
       const attempt = new AbortController();
       this.attempt = attempt;
       try {
+        if (this.failures > 0) await this.environment.beforeReconnect?.();
+        attempt.signal.throwIfAborted();
         const connection = await endpoint.connect(attempt.signal);
         attempt.signal.throwIfAborted();
         this.adopt(connection, endpoint.name);

@@ -3,7 +3,7 @@ import { connect } from 'amqplib';
 import { BusinessError, bridge, queue } from 'beanpost';
 import fc from 'fast-check';
 import { describe, expect, it, onTestFinished } from 'vitest';
-import { FrameReader, MalformedFrame } from '../../src/provider/remote/frame.js';
+import { FrameReader, MalformedFrame } from '../../src/provider/frames/frame.js';
 import { ASK } from '../../src/provider/remote/protocol.js';
 import { beanOn, fail, range } from '../container/support.js';
 import { idsOf, numbered, queueSpec, retry } from '../provider/rig.js';

@@ -2,7 +2,7 @@ import { randomUUID } from 'node:crypto';
 import { once } from 'node:events';
 import { onTestFinished } from 'vitest';
 import { WebSocket } from 'ws';
-import { type Cell, FrameWriter } from '../../src/provider/remote/frame.js';
+import { type Cell, FrameWriter } from '../../src/provider/frames/frame.js';
 import { ASK, CLIENT_ID_HEADER, INSTANCE_HEADER, PROTOCOL, TELL } from '../../src/provider/remote/protocol.js';
 import { TOKEN } from '../support/remote.js';
 

@@ -70,10 +70,10 @@ export function outcomeOf(work: Promise<unknown>): Promise<string> {
 }
 
 /** Runs one of `programs/` until it ends or the test does, and resolves once it has started. */
-export async function runProgram(name: string, settings: object) {
+export async function runProgram(name: string, settings: object, execArgv: string[] = []) {
   const path = fileURLToPath(new URL(`programs/${name}.js`, import.meta.url));
   const env = { ...process.env, BEANPOST_TOKEN: TOKEN };
-  const child = fork(path, [JSON.stringify(settings)], { env, execArgv: [] });
+  const child = fork(path, [JSON.stringify(settings)], { env, execArgv });
   /** The signal that ended it, or its exit code. */
   const ended = once(child, 'exit').then(([code, signal]) => String(signal ?? code));
   const reports: unknown[] = [];

@@ -30,7 +30,6 @@ export class Client implements AdminParts {
   readonly pauseBoard: PauseBoard;
   private readonly publisher: Publisher;
   private renewal: Timer | undefined;
-  private hasConnected = false;
 
   constructor(
     private readonly settings: Settings,
@@ -146,7 +145,6 @@ export class Client implements AdminParts {
 
   /** Subscriptions are back in place before anything is published, since the broker may be a new one. */
   private async connect(address: Address, signal: AbortSignal): Promise<Site> {
-    if (this.hasConnected) await this.environment.beforeReconnect?.();
     const site = new Site(await Connection.open(address, this.settings, this.environment, signal), this.clock);
     await this.pauseBoard.attach(site);
     this.routes.forget();
@@ -166,7 +164,6 @@ export class Client implements AdminParts {
   }
 
   private resume(site: Site): void {
-    this.hasConnected = true;
     site.connection.onUnblocked = () => this.publisher.resume();
     for (const { feeds, spec } of this.consumers)
       for (const feed of feeds) feed.resume(!this.routes.isInPlace(spec.name));

@@ -1,9 +1,10 @@
 import type { Message } from 'amqplib';
 import { randomId } from '../../core/ids.js';
 import { DEFAULT_PRIORITY, type Envelope } from '../../core/message.js';
+import { checkEnvelope } from '../frames/checks.js';
+import { FrameReader, FrameWriter } from '../frames/frame.js';
+import { headersCell } from '../frames/wire-message.js';
 import type { Outgoing } from '../provider.js';
-import { FrameReader, FrameWriter } from '../remote/frame.js';
-import { checkedEnvelope, headersCell } from '../remote/wire-message.js';
 import type { Publication } from './routes.js';
 
 /* A pack is one AMQP message whose body is a frame, with an item for each message. docs/rabbitmq.md has its limits. */
@@ -60,7 +61,7 @@ export function unpack({ properties, content }: Message): Envelope[] | undefined
     const frame = new FrameReader(content);
     const envelopes: Envelope[] = [];
     while (frame.next() !== undefined)
-      envelopes.push(checkedEnvelope(frame.text(), frame.number(), frame.blob(), frame.json()));
+      envelopes.push(checkEnvelope(frame.text(), frame.number(), frame.blob(), frame.json()));
     return envelopes.length > 0 ? envelopes : undefined;
   } catch {
     return undefined;

@@ -3,7 +3,7 @@ import type { WebSocket } from 'ws';
 import type { Clock, Timer } from '../../core/clock.js';
 import { describeError } from '../../core/failure.js';
 import { inertText } from '../../core/inert-text.js';
-import { type Cell, FrameWriter, MalformedFrame } from './frame.js';
+import { type Cell, FrameWriter, MalformedFrame } from '../frames/frame.js';
 
 const BACKED_UP = 4 * 1024 * 1024;
 /** Each side sends a frame twice in a heartbeat, and gives the other up after two heartbeats with no byte. */

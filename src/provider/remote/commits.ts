@@ -1,12 +1,12 @@
 import type { Clock, Timer } from '../../core/clock.js';
 import type { DestinationSpec } from '../../core/destination-spec.js';
 import { BeanpostError } from '../../core/errors.js';
+import { headersCell } from '../frames/wire-message.js';
 import { outlivesRestart } from '../outgoing.js';
 import type { Outgoing, Settlement } from '../provider.js';
 import type { Channel } from './channel.js';
 import { openDelivery, type RemoteDelivery } from './delivery.js';
 import { ASK, deliveryLost, errorOf, type Refusal, type Welcome } from './protocol.js';
-import { headersCell } from './wire-message.js';
 
 /** How long a commit with no deadline waits for a connection. */
 const PATIENCE = 10_000;

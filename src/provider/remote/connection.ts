@@ -2,10 +2,10 @@ import type { Socket } from 'node:net';
 import type { WebSocket } from 'ws';
 import type { Clock } from '../../core/clock.js';
 import { BeanpostError } from '../../core/errors.js';
+import { FrameReader, LARGEST_JSON, MalformedFrame } from '../frames/frame.js';
 import type { Droppable } from '../reconnector.js';
 import { Channel, CLOSE_CODE } from './channel.js';
 import { RemoteDelivery } from './delivery.js';
-import { FrameReader, LARGEST_JSON, MalformedFrame } from './frame.js';
 import { ASK, type Calls, errorOf, type PauseList, type Refusal, TELL, type Welcome } from './protocol.js';
 
 /** Takes the deliveries of one consumer, or of one page. */

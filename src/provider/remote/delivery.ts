@@ -1,8 +1,8 @@
 import type { Envelope } from '../../core/message.js';
+import type { FrameReader } from '../frames/frame.js';
+import { envelopeOf, type WireHeaders } from '../frames/wire-message.js';
 import type { Delivery } from '../provider.js';
-import type { FrameReader } from './frame.js';
 import { deliveryLost } from './protocol.js';
-import { envelopeOf, type WireHeaders } from './wire-message.js';
 
 /** The consumer that has handed a delivery out. */
 export interface Holder {

@@ -6,7 +6,7 @@ import { z } from 'zod';
 import { BeanpostError } from '../../core/errors.js';
 import { inertText } from '../../core/inert-text.js';
 import { LIMITS } from '../../core/limits.js';
-import { FRAME_OVERHEAD } from './frame.js';
+import { FRAME_OVERHEAD } from '../frames/frame.js';
 import type { Settings } from './options.js';
 import { BROKER_PATH, CLIENT_ID_HEADER, INSTANCE_HEADER, PROTOCOL } from './protocol.js';
 

@@ -1,11 +1,13 @@
 import { BeanpostError } from '../../core/errors.js';
 import { LIMITS } from '../../core/limits.js';
 import { RecentMap } from '../../core/recent-map.js';
+import { checkEnvelope } from '../../provider/frames/checks.js';
+import { type FrameReader, MalformedFrame, parseJson } from '../../provider/frames/frame.js';
 import type { Outgoing, Settlement } from '../../provider/provider.js';
-import { type FrameReader, MalformedFrame, parseJson } from '../../provider/remote/frame.js';
+import { checkBodySize } from '../../provider/remote/protocol.js';
 import type { Allowed, Guard } from './guard.js';
 import type { Holdings } from './holdings.js';
-import { checkDestination, checkEnvelope, checkExtras, checkRetry, isRole } from './requests.js';
+import { checkDestination, checkExtras, checkRetry, isRole } from './requests.js';
 
 const DESTINATIONS_REMEMBERED = 256;
 const LONGEST_REMEMBERED = 4096;
@@ -41,6 +43,16 @@ export class Drafter {
     private readonly maxBodySize: number,
   ) {}
 
+  /** The memory that the next commit holds so far. */
+  get weight(): number {
+    return this.draft.fault ? 0 : this.draft.weight;
+  }
+
+  refuse(fault: Error): void {
+    this.draft.fault ??= fault;
+    this.draft.sends.length = 0;
+  }
+
   address(frame: FrameReader): void {
     const text = frame.jsonText();
     this.to = this.destinations.get(text);
@@ -71,7 +83,8 @@ export class Drafter {
     if (!this.weigh(frame.offset - start)) return;
     try {
       if (to instanceof Error) throw to;
-      const envelope = checkEnvelope(id, timestamp, payload, headers, this.maxBodySize);
+      checkBodySize(payload, this.maxBodySize);
+      const envelope = checkEnvelope(id, timestamp, payload, headers);
       const { replyTo, due, deduplicate = false, key, except } = extras === undefined ? NO_EXTRAS : checkExtras(extras);
       const reply = replyTo && this.guard.allow(replyTo);
       const keepsSettings = to.keepsSettings || reply?.keepsSettings;

@@ -11,13 +11,14 @@ import { BeanpostError } from '../../core/errors.js';
 import { describeError } from '../../core/failure.js';
 import { randomId } from '../../core/ids.js';
 import { isHeaderText } from '../../core/options.js';
+import { FRAME_OVERHEAD } from '../../provider/frames/frame.js';
 import type { Environment, Provider } from '../../provider/provider.js';
-import { FRAME_OVERHEAD } from '../../provider/remote/frame.js';
 import { CLIENT_ID_HEADER, INSTANCE_HEADER, PROTOCOL } from '../../provider/remote/protocol.js';
 import type { Access } from '../access.js';
 import type { BrokerSettings } from '../http-options.js';
 import { refuseUpgrade } from '../upgrades.js';
 import { Peer, type Venue, type Visitor } from './peer.js';
+import { Shares } from './shares.js';
 import { Temporaries } from './temporaries.js';
 
 /** Longer than a client's longest pause between two tries to connect. A short heartbeat shortens it to two of those. */
@@ -49,7 +50,7 @@ export class Endpoint implements Connections {
     }
     const temporaries = new Temporaries(provider, clock, Math.min(GRACE, settings.heartbeat * 2));
     logbooks.keepReplies((name) => temporaries.holdForCaller(name));
-    this.venue = { provider, logbooks, temporaries, settings, clock, run: randomId() };
+    this.venue = { provider, logbooks, temporaries, shares: new Shares(), settings, clock, run: randomId() };
     this.log = log;
     this.sockets = new WebSocketServer({
       noServer: true,

@@ -1,7 +1,7 @@
+import { headersCell } from '../../provider/frames/wire-message.js';
 import type { Delivery } from '../../provider/provider.js';
 import type { Channel } from '../../provider/remote/channel.js';
 import { deliveryLost, TELL } from '../../provider/remote/protocol.js';
-import { headersCell } from '../../provider/remote/wire-message.js';
 
 const MOST_BYTES = 256 * 1024 * 1024;
 
@@ -15,13 +15,14 @@ interface Holding {
 
 /** The deliveries that one client has been sent, and has not settled. */
 export class Holdings {
+  bytes = 0;
   private readonly byNumber = new Map<number, Holding>();
   private lastNumber = 0;
-  private bytes = 0;
 
   constructor(
     private readonly channel: Channel,
     private readonly limit: number,
+    private readonly isOverShare: () => boolean,
   ) {}
 
   get size(): number {
@@ -29,7 +30,7 @@ export class Holdings {
   }
 
   get isFull(): boolean {
-    return this.byNumber.size >= this.limit || this.bytes >= MOST_BYTES;
+    return this.byNumber.size >= this.limit || this.bytes >= MOST_BYTES || this.isOverShare();
   }
 
   /** Sends it to a consumer or call. With no `lot` it is only shown, and cannot be settled. */

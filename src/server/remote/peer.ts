@@ -5,11 +5,11 @@ import type { WebSocket } from 'ws';
 import type { ConnectionStatus } from '../../admin/connections.js';
 import { type Clock, endsBy } from '../../core/clock.js';
 import { displayName } from '../../core/destination-spec.js';
-import { hasCode } from '../../core/errors.js';
+import { BeanpostError, hasCode } from '../../core/errors.js';
 import { describeError } from '../../core/failure.js';
+import { FrameReader, MalformedFrame } from '../../provider/frames/frame.js';
 import type { Logbook, Logbooks, Provider } from '../../provider/provider.js';
 import { Channel, CLOSE_CODE } from '../../provider/remote/channel.js';
-import { FrameReader, MalformedFrame } from '../../provider/remote/frame.js';
 import { ASK, type PauseList, type Refusal, refusalOf, TELL, type Welcome } from '../../provider/remote/protocol.js';
 import type { User } from '../access.js';
 import type { BrokerSettings } from '../http-options.js';
@@ -19,10 +19,12 @@ import type { Feed } from './feed.js';
 import { Guard } from './guard.js';
 import { Holdings } from './holdings.js';
 import { checkParameters, isCall } from './requests.js';
+import type { Sharer, Shares } from './shares.js';
 import type { Temporaries } from './temporaries.js';
 
 /** Above this weight of unanswered commits and calls, a client is not read from. */
 const MOST_UNANSWERED = 64 * 1024 * 1024;
+const LARGE_DRAFT = 4 * 1024 * 1024;
 const CALL_WEIGHT = 16 * 1024;
 /** How long a connection that the server ends may wait for the answers to its commits. */
 const LAST_ANSWERS = 1_000;
@@ -32,6 +34,7 @@ export interface Venue {
   readonly provider: Provider;
   readonly logbooks: Logbooks;
   readonly temporaries: Temporaries;
+  readonly shares: Shares;
   readonly settings: BrokerSettings;
   readonly clock: Clock;
   readonly run: string;
@@ -45,7 +48,7 @@ export interface Visitor {
 }
 
 /** The server's end of one connection. */
-export class Peer {
+export class Peer implements Sharer {
   readonly channel: Channel;
   /** Resolves to the reason, once the connection has ended and its messages are back. */
   readonly gone: Promise<string>;
@@ -76,14 +79,14 @@ export class Peer {
     private readonly venue: Venue,
     private readonly log: Logger,
   ) {
-    const { provider, temporaries, settings, clock } = venue;
+    const { provider, temporaries, shares, settings, clock } = venue;
     const { key: client, user } = visitor;
     const channel = new Channel(socket, transport, clock, {
       receive: (bytes) => this.receive(bytes),
       drained: () => this.drained(),
     });
     const guard = new Guard(user.rights, (name) => temporaries.owns(client, name));
-    const holdings = new Holdings(channel, settings.maxUnacknowledged);
+    const holdings = new Holdings(channel, settings.maxUnacknowledged, () => shares.isExceededBy(this));
     const caughtUp = async (): Promise<void> => {
       if (channel.isBackedUp && !channel.hasEnded) await once(this.events, 'drained');
     };
@@ -109,7 +112,12 @@ export class Peer {
       this.events.emit('drained');
       return this.vacate().then(() => reason);
     });
+    void this.gone.then(() => this.answered()).then(shares.add(this));
     channel.startBeating(settings.heartbeat);
+  }
+
+  get memory(): number {
+    return this.drafter.weight + this.unanswered + this.holdings.bytes;
   }
 
   status(): ConnectionStatus {
@@ -163,6 +171,14 @@ export class Peer {
       if (!this.logbook) throw new MalformedFrame('it came before the welcome');
       this.read(kind, frame, this.logbook);
     }
+    // A commit that is not complete cannot be waited out, since its own frames are what would be held back.
+    if (this.drafter.weight > LARGE_DRAFT && this.venue.shares.isExceededBy(this))
+      this.drafter.refuse(
+        new BeanpostError(
+          'NOT_SENT',
+          'Not sent: the server has no memory for so large a commit now. Commit in parts, or later.',
+        ),
+      );
     this.pace();
   }
 
@@ -265,7 +281,9 @@ export class Peer {
   /** A client's own acknowledgements may be what makes room for its sends, so those must not keep it from being read. */
   private pace(): void {
     const excused = this.desk.feeds.size > 0 ? Math.min(this.waiting, HEAVIEST) : 0;
-    this.channel.setReading(this.unanswered - excused < MOST_UNANSWERED && !this.channel.isBackedUp);
+    const awaited = this.unanswered - excused;
+    const isAhead = awaited >= MOST_UNANSWERED || (awaited > 0 && this.venue.shares.isExceededBy(this));
+    this.channel.setReading(!isAhead && !this.channel.isBackedUp);
   }
 
   private async answered(): Promise<void> {

@@ -111,7 +111,6 @@ export class Ownership {
 
   private async resume(signal: AbortSignal): Promise<Connection> {
     const { address, host } = this;
-    await host.beforeReconnect?.();
     const connection = await Connection.open(address, host.clock, signal);
     await connection.terminate(this.latest as Connection);
     for (;;) {

@@ -1,8 +1,5 @@
 import { JSON_TYPE } from '../../core/body/codec.js';
-import { errorSchema, headerShape } from '../../core/header-schemas.js';
 import { createEnvelope, DEFAULT_PRIORITY, type Envelope, type Payload } from '../../core/message.js';
-import { HEADER_TEXT, headerText, invalidOption, isHeaderText, optionsOf, parseOptions } from '../../core/options.js';
-import { copyProperties } from '../../core/properties.js';
 import type { FrameWriter } from './frame.js';
 
 /* A message is four cells: its id, its timestamp, its body, and the JSON of its other headers. */
@@ -10,12 +7,6 @@ import type { FrameWriter } from './frame.js';
 export type WireHeaders = Partial<Omit<Envelope, 'id' | 'timestamp' | 'payload'>>;
 
 const PLAIN: WireHeaders = { contentType: JSON_TYPE };
-
-const headersSchema = optionsOf({
-  ...headerShape,
-  contentType: headerText.optional(),
-  firstError: errorSchema.optional(),
-});
 
 /** A JSON message with no other header, as most are, has none on the wire. */
 export function headersCell(frame: FrameWriter, envelope: Envelope): number | null {
@@ -49,15 +40,4 @@ export function headersCell(frame: FrameWriter, envelope: Envelope): number | nu
 export function envelopeOf(id: string, timestamp: number, payload: Payload, headers: WireHeaders = PLAIN): Envelope {
   const { contentType, compression } = headers;
   return createEnvelope(id, timestamp, { payload, contentType, compression }, headers);
-}
-
-/** For the cells of a message whose writer is not trusted. */
-export function checkedEnvelope(id: string, timestamp: number, payload: Payload, given: unknown): Envelope {
-  const owner = 'A message';
-  if (!isHeaderText(id)) throw invalidOption(owner, `its id must be ${HEADER_TEXT}`);
-  if (Math.abs(timestamp) > Number.MAX_SAFE_INTEGER) throw invalidOption(owner, 'its timestamp is out of range');
-  if (given === undefined) return envelopeOf(id, timestamp, payload);
-  const headers = parseOptions(owner, headersSchema, given);
-  headers.properties &&= copyProperties(owner, headers.properties);
-  return envelopeOf(id, timestamp, payload, headers as WireHeaders);
 }
