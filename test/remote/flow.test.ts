@@ -119,3 +119,12 @@ describe('fetching ahead', () => {
     await drained(server, work);
   });
 });
+
+it("keeps a client's settings when the server's own app consumes the bare queue", async () => {
+  const { server, provider } = await startServer();
+  const small = queue('small', { quota: { messages: 1, wait: 0 } });
+  const client = await startApp({ provider: provider(), destinations: [small] });
+  await server.createSession().createConsumer(queue('small'));
+  await client.send(queue('small'), 1);
+  await expect(server.send(queue('small'), 2)).rejects.toMatchObject({ code: 'QUOTA_EXCEEDED' });
+});

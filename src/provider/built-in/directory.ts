@@ -34,7 +34,13 @@ export class Directory {
     if (spec.kind === 'subscription') this.declareOnce(spec.topic, keepsSettings);
     const existing = this.targets.get(spec.name);
     if (existing) assertSameKind(existing.spec, spec);
-    if (existing && keepsSettings && spec.kind !== 'subscription') return existing;
+    // One with no settings clears those of an earlier run, but only refers to those that a client has set in this one.
+    if (
+      existing &&
+      spec.kind !== 'subscription' &&
+      (keepsSettings || (this.declared.has(spec.name) && !hasSettings(spec)))
+    )
+      return existing;
     const target = existing ?? this.create(spec);
     if (spec.kind === 'subscription') this.select(target as Queue, spec);
     else target.spec = spec;
