@@ -1,5 +1,5 @@
 import { describe, expect, it } from 'vitest';
-import { beanOn, range } from '../container/support.js';
+import { beanOn, fail, range, rejectionOf } from '../container/support.js';
 import { drained, messagesIn, startApp } from '../support/apps.js';
 import { tempFolder } from '../support/folders.js';
 import { recordLogs } from '../support/logs.js';
@@ -31,6 +31,14 @@ describe.runIf(sharedPostgres).each([false, true])('a bean whose database is awa
     await drained(app, jobs);
     expect([(await items()).length, await messagesIn(app, 'jobs.errors', 0)]).toEqual([20, []]);
     expect(JSON.stringify(lines)).not.toContain('hunter2');
+  });
+
+  it("fails a caller's transaction with RESOURCE_FAILED, before its work", async () => {
+    const { proxy, app, resources } = await setUp({});
+    proxy.refuse();
+    const error = await rejectionOf(app.transaction({ resources }, () => fail()));
+    expect(error).toMatchObject({ code: 'RESOURCE_FAILED', cause: expect.any(Error) });
+    expect(error.message).toMatch(/could not begin/);
   });
 
   it('charges no message for the time that it waits for a connection', async () => {

@@ -56,12 +56,27 @@ export class Database {
   }
 
   /** A connection outlives its first user, so it is made outside the caller's async context. */
-  async lease(): Promise<Lease> {
+  private async lease(): Promise<Lease> {
     return new Lease(await detached(() => this.#pool.connect()));
   }
 
+  /** Begins a transaction, and runs `first` in the same round trip. Resolves to its lease, and the last result. */
+  async begin(timeout: number, first: string = ''): Promise<[Lease, QueryResult]> {
+    try {
+      const lease = await this.lease();
+      return [lease, await lease.run(this.beginning(timeout) + first)];
+    } catch (cause) {
+      const { message, code } = describeError(cause);
+      throw new BeanpostError(
+        'RESOURCE_FAILED',
+        `PostgreSQL could not begin a transaction (${message || code}). Nothing was done, so it is safe to try again.`,
+        { cause },
+      );
+    }
+  }
+
   /** The limits make the server end a transaction whose process has hung or gone, and so free its locks. */
-  beginning(timeout: number): string {
+  private beginning(timeout: number): string {
     const { isolation } = this.settings;
     const limit = Math.min(Math.ceil(timeout) + 1_000, LONGEST_SETTING);
     return [

@@ -62,13 +62,12 @@ export class PostgresOutbox implements Outbox, OutboxResource {
   /** A second run of the same message waits here for the first, and then finds its mark. */
   async begin(keys: readonly string[], timeout: number): Promise<OutboxBranch | undefined> {
     const { database } = this;
-    const lease = await database.lease();
     const expiry = `now() + '${Math.ceil(database.settings.inboxRetention / 1000)} s'`;
     // Sorted, so that two batches take their locks in one order.
     const marks = keys.toSorted().map((key) => `('${key}',${expiry})`);
     const marking =
       keys.length > 0 ? `;INSERT INTO ${this.inboxTable} (key, expires_at) VALUES ${marks} ON CONFLICT DO NOTHING` : '';
-    const { rowCount } = await lease.run(database.beginning(timeout) + marking);
+    const [lease, { rowCount }] = await database.begin(timeout, marking);
     if ((rowCount ?? 0) === keys.length) return new OutboxWork(lease, this);
     await lease.rollback();
     return undefined;

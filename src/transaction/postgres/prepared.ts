@@ -68,8 +68,7 @@ export class PreparedTransactions implements TwoPhaseResource {
   }
 
   async begin({ id, timeout }: BranchOptions): Promise<Branch> {
-    const lease = await this.database.lease();
-    await lease.run(this.database.beginning(timeout));
+    const [lease] = await this.database.begin(timeout);
     return new PreparedBranch(lease, id);
   }
 
