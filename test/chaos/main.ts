@@ -100,6 +100,8 @@ if (args.check) {
   if (violations.length > 0) process.exitCode = 1;
 } else {
   for (const setUp of args['set-up'].map(setUpNamed)) {
-    if (!(await tryOut(setUp).finally(() => cleanup.run()))) process.exitCode = 1;
+    if (args.soak !== undefined && setUp.hasStandby)
+      console.log(`${setUp.name} has no soak, since a takeover ends a process.`);
+    else if (!(await tryOut(setUp).finally(() => cleanup.run()))) process.exitCode = 1;
   }
 }
