@@ -37,7 +37,7 @@ async function compare(entrants: Entrant[], workload: string): Promise<Compariso
   const rounds = entrants.map((): Measured[] => []);
   for (let round = 0; round < Number(args.rounds); round++) {
     for (const [index, entrant] of entrants.entries()) {
-      if (needs && entrant.lacks?.includes(needs)) continue;
+      if ((needs && entrant.lacks?.includes(needs)) || entrant.only?.includes(workload) === false) continue;
       try {
         rounds[index]?.push(await measure(entrant, workload));
       } catch (error) {

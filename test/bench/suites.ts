@@ -17,6 +17,8 @@ export interface Entrant {
   readonly isAside?: boolean;
   /** It has no replies, or no server that another process could reach. */
   readonly lacks?: readonly Workload['needs'][];
+  /** The workloads in which it differs from another entrant. Default: all. */
+  readonly only?: readonly string[] | undefined;
   /** Default: the Node that runs the benchmark. */
   readonly node?: string;
 }
@@ -93,9 +95,16 @@ export const suites: Record<string, Suite> = {
         subject,
         address: `${address}#${prefetch}`,
         isAside: prefetch > 100,
+        only: prefetch > 100 ? ['drain', 'forward'] : undefined,
       })),
     );
-    const packed = { label: 'beanpost, packed', subject: 'beanpost', address: `${address}#pack`, isAside: true };
+    const packed = {
+      label: 'beanpost, packed',
+      subject: 'beanpost',
+      address: `${address}#pack`,
+      isAside: true,
+      only: ['pipeline', 'drain', 'forward'],
+    };
     const ceiling = { label: 'amqplib', subject: 'amqplib', address, isAside: true };
     return {
       entrants: [

@@ -21,8 +21,8 @@ describe('the package', () => {
     expect(await node(project([]), ['--input-type=module', '--eval', program])).toBe('pino');
   });
 
-  it('loads the libraries of HTTP, metrics, the CLI and the message log only when they are used', async () => {
-    const heavy = ['commander', 'hono', 'jiti', 'pino-roll', 'prom-client'];
+  it('loads the libraries of HTTP, metrics, the CLI and WebSockets only when they are used', async () => {
+    const heavy = ['commander', 'hono', 'jiti', 'prom-client', 'ws'];
     const heavyIn = async (options: string, work = '') => {
       const program = `
         import { createApp } from 'beanpost';
