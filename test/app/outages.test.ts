@@ -6,7 +6,7 @@ import { type Address, networkAddresses, postgresAddresses, remoteAddress } from
 import { drained, messagesIn, startApp } from '../support/apps.js';
 import { startProxy } from '../support/proxy.js';
 import { startServer } from '../support/remote.js';
-import { untimed } from '../support/time.js';
+import { untimed, withTimePassing } from '../support/time.js';
 import { eventually, gate } from '../support/wait.js';
 
 const [jobs, out] = [queue('jobs'), queue('out')];
@@ -45,7 +45,7 @@ describe.each([remoteAddress, ...postgresAddresses])('an outage of $name', (serv
     const app = await startApp({ provider, destinations: [jobs], producers: { size: 2, timeout: 200 } });
     proxy.refuse();
     await becomes(app, 'down');
-    const errors = await Promise.all(range(20).map((n) => rejectionOf(app.send(jobs, n))));
+    const errors = await withTimePassing(201, () => Promise.all(range(20).map((n) => rejectionOf(app.send(jobs, n)))));
     const inDoubt = range(20).filter((n) => errors[n]?.code !== 'NOT_SENT');
     expect(inDoubt.length).toBeLessThanOrEqual(2);
     for (const n of inDoubt) expect(errors[n]?.code).toBe('OUTCOME_UNKNOWN');

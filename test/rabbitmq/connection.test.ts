@@ -4,7 +4,7 @@ import { drained, messagesIn, startApp } from '../support/apps.js';
 import { recordLogs } from '../support/logs.js';
 import { startProxy } from '../support/proxy.js';
 import { freshVhost, manage } from '../support/rabbitmq.js';
-import { holdTimeouts, untimed } from '../support/time.js';
+import { holdTimeouts, untimed, withTimePassing } from '../support/time.js';
 import { eventually, gate } from '../support/wait.js';
 import { aborted, bean, becomes, onEachBroker, plainChannel, proxiedVhost, watchedApp, workforce } from './support.js';
 
@@ -58,8 +58,9 @@ onEachBroker('a lost connection', (broker) => {
     await untimed(() => app.send(work, 'before'));
     proxy.refuse();
     await becomes(app, 'down');
-    const sends = Array.from({ length: 20 }, () => app.send(work, 'lost').catch((error: BeanpostError) => error.code));
-    expect(await Promise.all(sends)).toEqual(Array(20).fill('NOT_SENT'));
+    const send = () => app.send(work, 'lost').catch((error: BeanpostError) => error.code);
+    const outcomes = await withTimePassing(290, () => Promise.all(Array.from({ length: 20 }, send)));
+    expect(outcomes).toEqual(Array(20).fill('NOT_SENT'));
     proxy.pass();
     await becomes(app, 'up');
     await untimed(() => Promise.all(['a', 'b', 'c'].map((body) => app.send(work, body))));
@@ -216,15 +217,15 @@ onEachBroker('a consumer that the broker cancels', (broker) => {
     const theirs = queue('theirs', { rabbitmq: { existing: true } });
     const beans = [bean(theirs, {}, () => 'theirs'), bean(work, {}, () => 'ours')];
     const { app, events } = await watchedApp({ provider: url, beans });
-    await channel.deleteQueue('theirs');
-    await eventually(() => expect(app.health().problems).toEqual([expect.stringContaining('no queue "theirs"')]));
     const { release } = holdTimeouts();
+    await channel.deleteQueue('theirs');
+    await becomes(app, 'down');
     expect(await app.request(work, '')).toBe('ours');
-    await channel.assertQueue('theirs');
-    // While no time passes, the back-off cannot end.
-    expect(await app.request(work, '')).toBe('ours');
-    expect(app.health().status).toBe('down');
+    // While no time passes, the back-off keeps it from looking for the queue.
+    expect(app.health().problems).toEqual([expect.stringContaining('cancelled')]);
     release();
+    await eventually(() => expect(app.health().problems).toEqual([expect.stringContaining('no queue "theirs"')]));
+    await channel.assertQueue('theirs');
     await becomes(app, 'up');
     expect(await app.request(theirs, '')).toBe('theirs');
     expect(events.slice(1)).toEqual([

@@ -9,7 +9,7 @@ import { freshVhost, manage } from '../support/rabbitmq.js';
 import { type RabbitCluster, startRabbitMq } from '../support/rabbitmq-node.js';
 import type { SharedBroker } from '../support/rabbitmq-setup.js';
 import { freePort } from '../support/servers.js';
-import { holdTimeouts, untimed } from '../support/time.js';
+import { holdTimeouts, untimed, withTimePassing } from '../support/time.js';
 import { eventually, gate } from '../support/wait.js';
 import { aborted, bean, becomes, namesIn, onEachBroker, plainChannel, watchedApp, workforce } from './support.js';
 
@@ -140,7 +140,7 @@ onEachBroker('a node of its own', (shared) => {
       await expect(sending).rejects.toMatchObject({ code: 'OUTCOME_UNKNOWN' });
       expect(app.health()).toEqual({ status: 'down', problems: [expect.stringContaining('blocking publishers')] });
       alarmed.open();
-      await expect(app.send(other, 'not sent')).rejects.toMatchObject({ code: 'NOT_SENT' });
+      await expect(withTimePassing(290, () => app.send(other, 'not sent'))).rejects.toMatchObject({ code: 'NOT_SENT' });
       await drained(app, work);
       await clear();
       await becomes(app, 'up');

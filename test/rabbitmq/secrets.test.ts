@@ -5,6 +5,7 @@ import { expect, it, onTestFinished } from 'vitest';
 import { startApp } from '../support/apps.js';
 import { recordLogs } from '../support/logs.js';
 import { manage } from '../support/rabbitmq.js';
+import { withTimePassing } from '../support/time.js';
 import { bean, becomes, onEachBroker, proxiedVhost, watchedApp } from './support.js';
 
 const PASSWORD = 'zebra@yak#walrus:viper%urchin/tapir';
@@ -41,7 +42,7 @@ onEachBroker('a password with @, #, : and %', (broker) => {
     expect(printed(provider)).not.toMatch(ANY_PART);
     proxy.refuse();
     await becomes(app, 'down');
-    const error = await app.send(work, '').catch((thrown: unknown) => thrown);
+    const error = await withTimePassing(190, () => app.send(work, '').catch((thrown: unknown) => thrown));
     expect(error).toMatchObject({ code: 'NOT_SENT' });
     expect(printed([lines, events, app.health(), error, provider])).not.toMatch(ANY_PART);
   });

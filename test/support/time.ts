@@ -23,6 +23,14 @@ export async function untimed<T>(work: () => Promise<T>) {
   }
 }
 
+/** Lets exactly `duration` go by for `work`. A provider gives a send up at 90% of its timeout, and the pool at 100%. */
+export async function withTimePassing<T>(duration: number, work: () => Promise<T>) {
+  const { pass, release } = holdTimeouts();
+  const working = work();
+  pass(duration);
+  return working.finally(release);
+}
+
 /** Gives the product another wall clock, until the result is called. */
 export function setWallClock(now: () => number) {
   const spy = vi.spyOn(systemClock, 'now').mockImplementation(now);
