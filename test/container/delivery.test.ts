@@ -140,11 +140,11 @@ describe.each(providers)('on $name', (under) => {
 it.each([remoteProvider, ...rabbitMqProviders])(
   'fetches only so much of a backlog ahead from $name for a fast bean, and serves another queue and a stop meanwhile',
   async ({ setUp }) => {
-    const [provider, size] = [await setUp(), 5_000];
+    const [provider, size] = [await setUp(), 8_000];
     const [halfway, resume] = [gate(), gate()];
     let handled = 0;
     const drain = beanOn(jobs, {}, async () => {
-      if (++handled !== 2_000) return;
+      if (++handled !== 1_000) return;
       halfway.open();
       await resume.opened;
     });
@@ -154,10 +154,11 @@ it.each([remoteProvider, ...rabbitMqProviders])(
     await app.addBean(drain);
     await halfway.opened;
     expect(await app.request(pings, 1)).toBe('pong');
-    expect((await app.admin.stats(jobs)).current).toBeGreaterThanOrEqual(size - handled - 2_048);
+    // RabbitMQ fills each new prefetch beside what is left of the last.
+    expect((await app.admin.stats(jobs)).current).toBeGreaterThanOrEqual(size - handled - 3 * 2_048);
     const stopping = app.stop();
     setImmediate(resume.open);
     expect(await stopping).toEqual({ unfinished: [] });
-    expect(handled).toBe(2_000);
+    expect(handled).toBe(1_000);
   },
 );

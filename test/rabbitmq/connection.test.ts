@@ -4,6 +4,7 @@ import { drained, messagesIn, startApp } from '../support/apps.js';
 import { recordLogs } from '../support/logs.js';
 import { startProxy } from '../support/proxy.js';
 import { freshVhost, manage } from '../support/rabbitmq.js';
+import { freePort } from '../support/servers.js';
 import { holdTimeouts, untimed, withTimePassing } from '../support/time.js';
 import { eventually, gate } from '../support/wait.js';
 import { aborted, bean, becomes, onEachBroker, plainChannel, proxiedVhost, watchedApp, workforce } from './support.js';
@@ -98,7 +99,9 @@ onEachBroker('a lost connection', (broker) => {
     const { url, directUrl, proxy } = await proxiedVhost(broker);
     const provider = rabbitmq({ urls: [url, directUrl], heartbeat: '1s' });
     const { app, events } = await watchedApp({ provider, beans: [bean(work, {}, () => 'answer')] });
-    proxy.stall();
+    // The broker still hears us, or it might be the first to give up.
+    proxy.aim(await freePort());
+    proxy.loseAnswers();
     await eventually(() => expect(events.at(-1)).toMatchObject({ type: 'connected', subject: directUrl }));
     expect(events[1]).toMatchObject({ type: 'disconnected', reason: expect.stringMatching(/heartbeat/i) });
     expect(await app.request(work, 'question')).toBe('answer');
