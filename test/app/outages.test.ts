@@ -56,7 +56,7 @@ describe.each([remoteAddress, ...postgresAddresses])('an outage of $name', (serv
     expect(bodies.filter((body) => !inDoubt.includes(body as number))).toEqual([...'abc']);
   });
 
-  it('is followed by many requests at once, through one reply queue, of which one fails at once', async () => {
+  it('is followed by many requests at once, of which one fails without waiting', async () => {
     const { proxy, provider } = await behindProxy(server);
     const double = beanOn(jobs, { concurrency: 4 }, (n) => (n === -1 ? fail(new BusinessError('no')) : Number(n) * 2));
     const app = await startApp({ provider, beans: [double] });
