@@ -1,4 +1,5 @@
-import { expect, it } from 'vitest';
+import { EventEmitter } from 'node:events';
+import { expect, it, vi } from 'vitest';
 import { systemClock } from '../../src/core/clock.js';
 import { createEnvelope } from '../../src/core/message.js';
 import { Publisher } from '../../src/provider/rabbitmq/publisher.js';
@@ -31,3 +32,24 @@ it.for([undefined, 'unit'])(
     await publisher.idle();
   },
 );
+
+it('does not publish a pack whose commit ran out of time while it was being filled', async () => {
+  const routes = new Routes();
+  const clock = { ...systemClock, now: () => 0, elapsed: vi.fn(() => 0), after: () => ({ cancel() {} }) };
+  const channel = Object.assign(new EventEmitter(), { publish: vi.fn() });
+  const site = { connection: { publishing: { createConfirmChannel: async () => channel } } } as never;
+  const publisher = new Publisher(1, { routes, clock, site: () => site, obstacle: () => 'it is slow' });
+  await publisher.prefill(site);
+  vi.spyOn(routes, 'packs').mockReturnValue(true);
+  // The deadline passes once the first of the two has been let through.
+  vi.spyOn(routes, 'isReady').mockImplementation(() => Boolean(clock.elapsed.mockReturnValue(20)));
+  const shipment = new Shipment(10, () => {});
+  for (const id of ['a', 'b']) {
+    const envelope = createEnvelope(id, 0, { payload: '', contentType: undefined }, {});
+    shipment.add({ to: { kind: 'queue', name: 'work' }, role: 'send', envelope, due: undefined, deduplicate: false });
+  }
+  publisher.ship(shipment);
+  await expect(shipment.ended).rejects.toMatchObject({ code: 'NOT_SENT' });
+  expect(channel.publish).not.toHaveBeenCalled();
+  await publisher.idle();
+});

@@ -68,6 +68,21 @@ onEachBroker('a packed queue', (broker) => {
     expect([...flags]).toEqual([false]);
   });
 
+  it('flags a message that was received and not acknowledged, though none of its pack was done', async () => {
+    const { url } = await freshVhost(broker);
+    const first = await filled(url, 3);
+    const session = first.createSession({ acknowledge: 'client' });
+    await (await session.createConsumer(work)).receive();
+    await session.close();
+    await first.stop();
+    const flags: boolean[] = [];
+    const handle = (n: number, { message }: Context) => {
+      flags[n] = message.redelivered;
+    };
+    await startApp({ provider: url, beans: [bean(work, {}, handle)] });
+    await eventually(() => expect(flags).toEqual([true, false, false]));
+  });
+
   it('delivers all of a pack again, flagged, if its connection is lost before the last is settled', async () => {
     const { url, proxy } = await proxiedVhost(broker);
     const app = await filled(url, 10);

@@ -1,6 +1,6 @@
 import { queue } from 'beanpost';
 import { expect, it } from 'vitest';
-import { messagesIn, startApp } from '../support/apps.js';
+import { drained, messagesIn, startApp } from '../support/apps.js';
 import { freshVhost } from '../support/rabbitmq.js';
 import { eventually } from '../support/wait.js';
 import { type Job, onEachBroker, plainChannel, workforce } from './support.js';
@@ -84,6 +84,26 @@ onEachBroker('worker processes', (broker) => {
       expect(parked).toMatchObject([{ body: { name: 'poison' }, failure: { reason: 'crash', attempts: 3 } }]);
       expect(starts('poison')).toHaveLength(3);
       if (ordered) expect([...new Set(handled())]).toEqual(neighbours);
+    } finally {
+      supervisor.stop();
+    }
+  });
+
+  it('park a message of a pack that kills them, and put the pack back singly only once', async () => {
+    const { url } = await freshVhost(broker);
+    const work = queue('work', { rabbitmq: { pack: true } });
+    const app = await startApp({ provider: url, destinations: [work] });
+    const neighbours = Array.from({ length: 20 }, (_, n) => `after ${n}`);
+    const jobs = [{ name: 'poison', act: 'die' }, ...neighbours.map((name) => ({ name }))];
+    await Promise.all(jobs.map((job) => app.send(work, job)));
+    const { hire, starts, handled } = workforce({ urls: url, options: { redelivery: { attempts: 2 } } });
+    const supervisor = supervise(hire);
+    try {
+      await eventually(() => expect(new Set(handled())).toEqual(new Set(neighbours)));
+      const parked = await messagesIn(app, 'work.errors', 1);
+      expect(parked).toMatchObject([{ body: { name: 'poison' }, failure: { reason: 'crash', attempts: 2 } }]);
+      expect(starts('poison')).toHaveLength(3); // The crash in the pack is charged to nobody.
+      await drained(app, work);
     } finally {
       supervisor.stop();
     }

@@ -43,7 +43,7 @@ export class ConfirmLane {
   private readonly waiting = new Backlog();
   private unconfirmed = new Fifo<Slot>();
   private inFlight = 0;
-  private readonly packer = new Packer((parcels) => this.publish(parcels));
+  private readonly packer = new Packer((parcels) => this.publishPack(parcels));
   /** Set while parcels wait for the end of the turn, to share a pack. */
   private gathering: NodeJS.Immediate | undefined;
   private channel: ConfirmChannel | undefined;
@@ -95,12 +95,12 @@ export class ConfirmLane {
         void this.prepare(parcel, site, now);
         return;
       }
+      const packs = this.suspects === 0 && routes.packs(outgoing);
+      // The pack ahead of it may fail its shipment, or come back to wait in front of it.
+      if (!packs && this.packer.close(outgoing.to.name)) continue;
       this.waiting.shift();
-      if (this.suspects === 0 && routes.packs(outgoing)) this.packer.add(parcel);
-      else {
-        this.packer.close(outgoing.to.name);
-        this.publish([parcel], now);
-      }
+      if (packs) this.packer.add(parcel);
+      else this.publish([parcel], now);
     }
     this.packer.closeAll();
     this.busy = false;
@@ -151,6 +151,15 @@ export class ConfirmLane {
       for (const { parcel, routingKey, messageId } of this.unconfirmed)
         if (parcel && routingKey === fields.routingKey && messageId === properties.messageId) parcel.returned = true;
     });
+  }
+
+  /** A shipment can end while its parcels are in an open pack, and its sender may have been told `NOT_SENT`. */
+  private publishPack(parcels: readonly Parcel[]): void {
+    const wanted: Parcel[] = [];
+    for (const parcel of parcels)
+      if (parcel.shipment.hasEnded) this.parts.finished(parcel);
+      else wanted.push(parcel);
+    if (wanted.length > 0) this.publish(wanted);
   }
 
   /** Several go as one pack. */

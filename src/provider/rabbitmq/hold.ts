@@ -65,6 +65,11 @@ export class Hold {
     return this.members !== undefined && this.members.size > 0 && this.members.size < this.count;
   }
 
+  /** Some of its messages have been handed out, and would come again as if new. */
+  get isBegun(): boolean {
+    return this.isBroken || [...(this.members ?? [])].some(({ handout, deliveries }) => handout || deliveries > 0);
+  }
+
   /** Itself, or what is left of a pack. */
   get messages(): Iterable<Hold> {
     return this.members ?? [this];

@@ -81,11 +81,11 @@ export function queuesOf(name: string, partitions: number): string[] {
   return [name, ...Array.from({ length: partitions }, (_, partition) => partitionQueue(name, partition))];
 }
 
-/** An app's reply queue, or a session's temporary queue or topic. */
 export function isPacked(spec: Spec): boolean {
   return spec.kind === 'queue' && spec.rabbitmq?.pack === true;
 }
 
+/** An app's reply queue, or a session's temporary queue or topic. */
 export function isTemporary(spec: Spec): boolean {
   return spec.kind !== 'subscription' && isTemporaryName(spec.name);
 }

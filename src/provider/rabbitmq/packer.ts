@@ -23,11 +23,13 @@ export class Packer {
     if (pack.parcels.push(parcel) === PACK_MESSAGES || pack.bytes >= PACK_BYTES) this.close(to.name);
   }
 
-  close(name: string): void {
+  /** Returns whether a pack was open. */
+  close(name: string): boolean {
     const pack = this.open.get(name);
-    if (!pack) return;
+    if (!pack) return false;
     this.open.delete(name);
     this.publish(pack.parcels);
+    return true;
   }
 
   closeAll(): void {

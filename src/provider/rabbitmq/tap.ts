@@ -53,6 +53,8 @@ export class Tap implements Holder {
   private unchecked: Hold[] = [];
   private checking: Promise<void> | undefined;
   private readonly scattering = new Set<Promise<void>>();
+  /** They may be copies from a pack that is being scattered. If one killed the process now, the pack would be copied again. */
+  private readonly deferred: Hold[] = [];
   private state: 'open' | 'closing' | 'closed' = 'open';
   private cancellation: string | undefined;
 
@@ -108,9 +110,9 @@ export class Tap implements Holder {
     return true;
   }
 
-  /** Its messages wait for their notes, so its rate says nothing of its handlers. */
+  /** Its messages wait for their notes or their packs, so its rate says nothing of its handlers. */
   get isChecking(): boolean {
-    return this.checking !== undefined;
+    return this.checking !== undefined || this.scattering.size > 0;
   }
 
   /** The second answer comes behind whatever the queue had sent before the first, so both must be calm. */
@@ -178,8 +180,8 @@ export class Tap implements Holder {
     const deadline = clock.elapsed() + CLOSE_STEP;
     const commits = this.messages.flatMap((hold) => hold.handout?.shipment?.ended ?? []);
     await endsBy(clock, deadline, Promise.allSettled(commits));
-    const broken = [...this.holds].filter((hold) => hold.isBroken);
-    if (broken.length > 0 && this.state === 'closing') this.scatter(broken);
+    const begun = [...this.holds].filter((hold) => hold.isBegun);
+    if (begun.length > 0 && this.state === 'closing') this.scatter(begun);
     if (this.scattering.size > 0) await briefly(Promise.all(this.scattering));
     this.holds.flush();
     const stopping = this.awaitLull(CLOSE_STEP / 2).then(() => this.stopDeliveries());
@@ -246,7 +248,8 @@ export class Tap implements Holder {
 
   /** Any message of an interrupted pack may have crashed a process, and only on its own can that be charged to it. */
   private lineUp(hold: Hold): void {
-    if (!hold.members) this.lineup.add(hold);
+    if (!hold.members && hold.deliveries > 0 && this.scattering.size > 0) this.deferred.push(hold);
+    else if (!hold.members) this.lineup.add(hold);
     else if (this.state !== 'open') return;
     else if (hold.interrupted) this.scatter([hold]);
     else for (const member of hold.members) this.lineup.add(member);
@@ -254,16 +257,25 @@ export class Tap implements Holder {
 
   /** If that fails, the packs come again on a new channel. */
   private scatter(packs: readonly Hold[]): void {
-    const scattering = this.plan.scatter(this.source, packs).then(
-      () => packs.forEach((pack) => void this.acknowledge(pack, false)),
-      () => closeChannel(this.channel, this.plan.clock),
-    );
+    const scattering = this.replace(packs).catch(() => closeChannel(this.channel, this.plan.clock));
     for (const pack of packs) {
       for (const { handout } of pack.messages) handout?.lose();
       pack.members?.clear();
     }
     this.scattering.add(scattering);
-    void scattering.then(() => this.scattering.delete(scattering));
+    void scattering.then(() => {
+      this.scattering.delete(scattering);
+      if (this.scattering.size > 0 || this.state !== 'open') return;
+      for (const hold of this.deferred.splice(0)) this.lineup.add(hold);
+    });
+  }
+
+  /** Resolves once the broker has the copies and, as its answer to a later question shows, the acknowledgements. */
+  private async replace(packs: readonly Hold[]): Promise<void> {
+    await this.plan.scatter(this.source, packs);
+    for (const pack of packs) this.acknowledge(pack, false);
+    this.holds.flush();
+    await inTime(this.plan.clock, this.channel.checkQueue(this.queue));
   }
 
   private acknowledge(hold: Hold, wasRecorded: boolean): void {
