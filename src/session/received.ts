@@ -43,10 +43,15 @@ export class Received implements Receipt {
     );
   }
 
-  /** As when a bean throws. */
-  fail(thrown: unknown): Promise<void> {
+  /** As when a bean throws. Resolves to whether that was stored. */
+  async fail(thrown: unknown): Promise<boolean> {
     const reason = isBusinessError(thrown) ? 'business' : 'error';
-    return this.settle('returned', () => this.intake.settler.fail(this.delivery, reason, thrown));
+    let stored: Promise<boolean> | undefined;
+    await this.settle('returned', () => {
+      stored = this.intake.settler.retryOrPark(this.delivery, reason, thrown);
+      return stored;
+    });
+    return stored ?? false;
   }
 
   private async settle(state: Received['state'], commit: () => Promise<unknown> | undefined): Promise<void> {

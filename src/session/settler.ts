@@ -106,6 +106,11 @@ export class Settler {
   }
 
   async fail(delivery: Delivery, reason: FailureReason, thrown: unknown): Promise<void> {
+    await this.retryOrPark(delivery, reason, thrown);
+  }
+
+  /** Resolves to whether that was stored. */
+  async retryOrPark(delivery: Delivery, reason: FailureReason, thrown: unknown): Promise<boolean> {
     if (reason === 'error') this.noteMishap(delivery, thrown);
     const { source, options } = this.subject;
     const error = describeError(thrown);
@@ -116,13 +121,13 @@ export class Settler {
       return this.retry(delivery, error, attempts, outcome.delay);
     }
     const failure = failureOf(source, delivery, { reason, error, attempts, timestamp });
-    await this.park(delivery, failure, [{ kind: 'acknowledge', delivery }]);
+    return this.park(delivery, failure, [{ kind: 'acknowledge', delivery }]);
   }
 
   /** For a failure that is an outage's fault, and so costs no attempt. */
-  postpone(delivery: Delivery, thrown: unknown, delay: number): Promise<void> {
+  async postpone(delivery: Delivery, thrown: unknown, delay: number): Promise<void> {
     this.noteMishap(delivery, thrown);
-    return this.retry(
+    await this.retry(
       delivery,
       describeError(thrown),
       delivery.attempts,
@@ -157,7 +162,8 @@ export class Settler {
         attempts: outcome.attempts,
         timestamp,
       });
-      return this.park(delivery, failure, [{ kind: 'acknowledge', delivery }]);
+      await this.park(delivery, failure, [{ kind: 'acknowledge', delivery }]);
+      return;
     }
     const firstError = delivery.envelope.firstError ?? error;
     await this.insist(delivery, [], [{ ...outcome, delivery, firstError, keepsPlace: outcome.delay === 0 }]);
@@ -226,28 +232,29 @@ export class Settler {
     return Promise.all(commits);
   }
 
-  private async retry(delivery: Delivery, error: ErrorDetails, attempts: number, delay: number): Promise<void> {
+  private async retry(delivery: Delivery, error: ErrorDetails, attempts: number, delay: number): Promise<boolean> {
     const { id: messageId, firstError = { ...error, stack: undefined } } = delivery.envelope;
     const message = 'message failed; it will be retried';
     this.counts.retried++;
     this.alert({ type: 'retry', level: 'warn', message, messageId, error, details: { attempts, retryIn: delay } });
-    await this.insist(delivery, [], [{ kind: 'retry', delivery, delay, attempts, firstError }]);
+    return this.insist(delivery, [], [{ kind: 'retry', delivery, delay, attempts, firstError }]);
   }
 
-  private async park(delivery: Delivery, failure: Failure, settlements: readonly Settlement[]): Promise<void> {
+  private async park(delivery: Delivery, failure: Failure, settlements: readonly Settlement[]): Promise<boolean> {
     const { envelope } = delivery;
     const errorsTo = this.errorPolicyFor(envelope);
     const { reason, attempts, error } = failure;
     const sends = [...park(errorsTo, envelope, failure), ...this.replyOfFailure(envelope, failure)];
-    if (!(await this.insist(delivery, sends, settlements))) return;
+    if (!(await this.insist(delivery, sends, settlements))) return false;
     this.counts.parked++;
     const level = reason === 'business' ? 'warn' : 'error';
     const messageId = envelope.id;
     // This line is all that is left of the message, so it is never held back.
     if (errorsTo === 'log') this.log[level]({ messageId, attempts, error, reason }, 'message failed for good; deleted');
-    if (typeof errorsTo === 'string') return;
+    if (typeof errorsTo === 'string') return true;
     const details = { attempts, reason, parkedIn: errorsTo.name };
     this.alert({ type: 'parked', level, message: 'message failed for good; parked', messageId, error, details });
+    return true;
   }
 
   /** An app refuses a loop of its own at start, but two apps can make one between them. */

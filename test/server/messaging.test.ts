@@ -1,10 +1,12 @@
-import { type AppOptions, type Body, BusinessError, MessageDriven, queue, topic } from 'beanpost';
-import { describe, expect, it } from 'vitest';
+import { type AppOptions, BeanpostError, type Body, BusinessError, MessageDriven, queue, topic } from 'beanpost';
+import { describe, expect, it, vi } from 'vitest';
 import { z } from 'zod';
+import { Broker } from '../../src/provider/built-in/broker.js';
+import { MemoryStore } from '../../src/provider/built-in/memory-store.js';
 import { drained, messagesIn, startApp } from '../support/apps.js';
 import { memoryProvider, rabbitMqProviders, remoteProvider } from '../support/providers.js';
 import { startServer, TOKEN } from '../support/remote.js';
-import { eventually } from '../support/wait.js';
+import { eventually, gate } from '../support/wait.js';
 import { ADA, client, notes, OPERATOR, orders } from './support.js';
 
 const quotes = queue('quotes', { schema: z.object({ seats: z.number() }), reply: z.object({ cents: z.number() }) });
@@ -309,5 +311,33 @@ describe('messaging calls', () => {
       expect(await raw(`destinations/${path}`, body, init), path).toMatchObject(fault(400, text));
     expect(await raw('destinations/notes/receive?subscription=a')).toMatchObject(fault(409, 'is a queue'));
     for (const name of ['notes', 'orders']) expect((await app.admin.stats(name)).total).toBe(0);
+  });
+});
+
+describe.each(['acknowledge', 'retry', 'reject'])('a call to %s', (verb) => {
+  async function leased(meddle: (commit: () => Promise<unknown>) => Promise<unknown>) {
+    const provider = new Broker(new MemoryStore());
+    const calls = await serve({ provider });
+    await calls.send('jobs', '1');
+    const lease = await calls.receive('jobs');
+    const commit = provider.commit.bind(provider);
+    vi.spyOn(provider, 'commit').mockImplementationOnce((...given) => meddle(() => commit(...given)) as never);
+    return { ...calls, lease };
+  }
+
+  it('is answered at its timeout while the broker stores nothing, and takes effect later', async () => {
+    const stored = gate();
+    const { app, settle, receive, lease } = await leased((commit) => stored.opened.then(commit));
+    const answer = await settle(lease, `${verb}?timeout=20ms`);
+    stored.open();
+    expect(answer).toMatchObject({ status: 503, error: { code: 'OUTCOME_UNKNOWN' } });
+    if (verb === 'retry') expect(await receive('jobs')).toMatchObject({ deliveryCount: 2 });
+    else await drained(app, 'jobs');
+    if (verb === 'reject') await messagesIn(app, 'jobs.errors', 1);
+  });
+
+  it('is 410 if the broker has taken the message back', async () => {
+    const { settle, lease } = await leased(() => Promise.reject(new BeanpostError('DELIVERY_LOST', 'Taken back.')));
+    expect(await settle(lease, verb)).toMatchObject({ status: 410, error: { code: 'DELIVERY_LOST' } });
   });
 });

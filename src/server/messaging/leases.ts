@@ -1,5 +1,5 @@
 import { addAbortListener } from 'node:events';
-import type { Timer } from '../../core/clock.js';
+import { endsBy, type Timer } from '../../core/clock.js';
 import { detached } from '../../core/detached.js';
 import { formatDuration } from '../../core/duration.js';
 import { BeanpostError } from '../../core/errors.js';
@@ -92,10 +92,21 @@ export class Leases {
     return lease;
   }
 
-  /** The lease ends at once, so that nothing else can settle the message while `how` does. */
-  settle(user: User, receipt: string, how: (received: Received) => Promise<void>): Promise<void> {
+  /** The lease ends at once, so that nothing else can settle the message while `how` does, even past `timeout`. */
+  async settle(
+    user: User,
+    receipt: string,
+    timeout: number,
+    how: (received: Received) => Promise<void>,
+  ): Promise<void> {
+    const { clock } = this.messaging.environment;
     const lease = this.find(user, receipt) as Held;
-    return this.end(lease, () => how(lease.received));
+    const settling = this.end(lease, () => how(lease.received));
+    if (await endsBy(clock, clock.elapsed() + timeout, settling)) return settling;
+    throw new BeanpostError(
+      'OUTCOME_UNKNOWN',
+      `The broker has not stored this in ${formatDuration(timeout)}. The app goes on trying; if that fails, the message is delivered again.`,
+    );
   }
 
   /** Other calls may have used up the room while this one waited. */

@@ -41,13 +41,14 @@ function upTo(most: number, schema: z.ZodType<number, unknown>): z.ZodType<numbe
 const { contentType: _, ...sendShape } = rawSendOptions.shape;
 const { signal: __, ...requestShape } = requestOptions.shape;
 const lease = upTo(LONGEST_LEASE, positiveDuration).default(MINUTE);
+const answerTimeout = upTo(LONGEST_WAIT, positiveDuration).default(30_000);
 
 const sendQuery = optionsOf({
   ...sendShape,
   replyTo: destinationName.optional(),
   kind: oneOf('queue', 'topic').optional(),
 });
-const requestQuery = optionsOf({ ...requestShape, timeout: upTo(LONGEST_WAIT, positiveDuration).default(30_000) });
+const requestQuery = optionsOf({ ...requestShape, timeout: answerTimeout });
 const receiveQuery = optionsOf({
   timeout: upTo(LONGEST_WAIT, duration).default(20_000),
   lease,
@@ -55,8 +56,8 @@ const receiveQuery = optionsOf({
   subscription: destinationName.optional(),
 });
 const extendQuery = optionsOf({ lease });
-const failureQuery = optionsOf({ code: headerText.optional() });
-const noQuery = optionsOf({});
+const failureQuery = optionsOf({ code: headerText.optional(), timeout: answerTimeout });
+const acknowledgeQuery = optionsOf({ timeout: answerTimeout });
 
 /** Sending, requesting and receiving, for programs in any language. docs/http-messaging.md describes the calls. */
 export function createMessagingApi(served: Served): Hono<Env> {
@@ -93,14 +94,17 @@ export function createMessagingApi(served: Served): Hono<Env> {
   };
   const fail = (path: string, errorOf: (cause: string, code: string | undefined) => Error): void =>
     post(path, async (c, receipt, readBody) => {
-      const { code } = queryIn(c, failureQuery);
+      const { code, timeout } = queryIn(c, failureQuery);
       leases().find(c.get('user'), receipt);
       const cause = payloadBytes((await readBody()).payload).toString('utf8', 0, LONGEST_CAUSE);
       // Our stack would say nothing of the caller's failure.
       const error = Object.assign(errorOf(cause.trim() || `"${c.get('user').name}" gave no cause`, code), {
         stack: undefined,
       });
-      await leases().settle(c.get('user'), receipt, (received) => received.fail(error));
+      await leases().settle(c.get('user'), receipt, timeout, async (received) => {
+        if (await received.fail(error)) return;
+        throw new BeanpostError('DELIVERY_LOST', 'The broker has taken the message back, and delivers it again.');
+      });
       return c.json({});
     });
 
@@ -144,11 +148,11 @@ export function createMessagingApi(served: Served): Hono<Env> {
   });
 
   post('/receipts/:name/acknowledge', async (c, receipt, readBody) => {
-    queryIn(c, noQuery);
+    const { timeout } = queryIn(c, acknowledgeQuery);
     const { received } = leases().find(c.get('user'), receipt);
     const replies = repliesTo(received, await readBody());
     const { provider } = received;
-    await leases().settle(c.get('user'), receipt, () =>
+    await leases().settle(c.get('user'), receipt, timeout, () =>
       commitWith([received], provider, (acknowledgements) => provider.commit(replies, acknowledgements)),
     );
     return c.json({});
