@@ -29,6 +29,11 @@ export class ProviderChooser {
     const [given, rest] = splitUrl(url);
     // The rest of a URL can hold a password, and so can what only looks like a scheme.
     const subject = rest.startsWith('//') ? `"${given}://" is not supported` : 'is not understood';
+    if (/^https?:\/\//i.test(url))
+      throw new BeanpostError(
+        'UNSUPPORTED',
+        `${owner} ${subject}. For a beanpost server, write ws:// in place of http://, or wss:// in place of https://.`,
+      );
     throw new BeanpostError(
       'UNSUPPORTED',
       `${owner} ${subject}. Use 'file:<directory>', 'memory:', 'postgres://…', 'ws://…', 'wss://…', 'amqp://…' or 'amqps://…'.`,

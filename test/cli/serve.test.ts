@@ -90,6 +90,21 @@ describe('beanpost serve', () => {
     expect(readdirSync(join(cwd, '.beanpost'))).toEqual(['token']);
   });
 
+  it('listens without TLS on an address that is not known as loopback, only with --insecure', async () => {
+    const cli = commandIn(tempFolder(), { BEANPOST_TOKEN: TOKEN });
+    // This spelling of 127.0.0.1 is not taken for loopback, and yet opens nothing to the network.
+    const options = '--store memory: --host 0x7f000001';
+    expect(await cli.run(`serve --port 0 ${options}`)).toMatchObject({
+      code: 2,
+      err: expect.stringContaining('--insecure'),
+    });
+    const { url } = await serve(cli, `${options} --insecure`);
+    const app = await startApp({ provider: remote({ urls: url, token: TOKEN }) });
+    expect(await app.send(jobs, 'in the clear', { id: 'sent' })).toBe('sent');
+    const stranger = startApp({ provider: remote({ urls: url, token: `not-${TOKEN}` }) });
+    await expect(stranger).rejects.toMatchObject({ code: 'ACCESS_REFUSED' });
+  });
+
   it('names what is wrong with its options, and shows no token', async () => {
     const cwd = tempFolder();
     writeFileSync(join(cwd, 'cut.json'), `{"users":{"ann":{"token":${TOKEN}`);

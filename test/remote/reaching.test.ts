@@ -108,6 +108,14 @@ describe('a server', () => {
     expect(httpOptions.safeParse({ ...http, insecure: true }).success).toBe(true);
   });
 
+  it('names the right scheme to a client that has the wrong one', async () => {
+    const { http } = await startApp({ http: { port: 0, token: TOKEN, broker: true } });
+    const url = http.url as string;
+    await expect(startApp({ provider: url })).rejects.toThrow('write ws:// in place of http://');
+    const provider = remote({ urls: url.replace('http', 'wss'), token: TOKEN });
+    await expect(startApp({ provider })).rejects.toThrow('it does not speak TLS; use ws://');
+  });
+
   it('says so if it does not serve its broker', async () => {
     const { provider } = await startServer({ broker: false });
     await expect(openRig(provider)).rejects.toThrow('http: { broker: true }');

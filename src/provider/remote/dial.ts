@@ -10,6 +10,7 @@ import { FRAME_OVERHEAD } from '../frames/frame.js';
 import type { Settings } from './options.js';
 import { BROKER_PATH, CLIENT_ID_HEADER, INSTANCE_HEADER, PROTOCOL } from './protocol.js';
 
+const NO_TLS = 'it does not speak TLS; use ws://, or give the server a certificate';
 const LONGEST_REFUSAL = 2_000;
 /** With any other code, the API has answered what a proxy made a plain request. */
 const refusalCode = z.enum(['ACCESS_REFUSED', 'CONNECTION_FAILED', 'NOT_RUNNING']);
@@ -46,7 +47,7 @@ export async function dial<T>(
       reject(signal.reason);
       socket.terminate();
     });
-    socket.on('error', reject);
+    socket.on('error', (error) => reject(error.message.includes('wrong version number') ? new Error(NO_TLS) : error));
     socket.on('unexpected-response', (_, response) => void refusalIn(response).then(reject));
     socket.on('upgrade', (response) => socket.on('open', () => resolve(adopt(socket, response.socket))));
   });
