@@ -40,6 +40,16 @@ describe.runIf(sharedPostgres)('the ownership of a PostgreSQL store', () => {
     expect(await bodiesIn(await startApp({ provider }))).toEqual(['kept']);
   });
 
+  it('is still awaited by a standby whose first connection is cut', async () => {
+    const { url, proxy, proxied } = await proxiedDatabase();
+    await startApp({ provider: url });
+    const standingBy = startStandby(proxied);
+    const asking = `query LIKE '%pg_try_advisory_lock%'`;
+    await eventually(async () => expect(await sessionsOf(url, asking)).toHaveLength(1));
+    proxy.cut();
+    expect((await standingBy).app.health().status).toBe('down');
+  });
+
   it('passes to a standby process when the owner is killed, with nothing lost or repeated', async () => {
     const url = await freshDatabase();
     const owner = runForwarder(url, 'first');

@@ -28,7 +28,13 @@ export async function takeLock(
 ): Promise<[Connection, StoreState]> {
   let connection = await connect(address, clock, signal);
   for (let waited = 0; waited <= LOCK_WAIT; waited += LOCK_POLL) {
-    if (await tryLock(connection, address)) return [connection, await beginEpoch(connection, address)];
+    try {
+      if (await tryLock(connection, address)) return [connection, await beginEpoch(connection, address)];
+    } catch (error) {
+      if (!connection.hasEnded || signal.aborted) throw error;
+      if (address.standby) break;
+      throw unreachable(address, error);
+    }
     await pause(clock, LOCK_POLL, signal);
   }
   if (!address.standby) {
@@ -58,13 +64,16 @@ async function connect(address: StoreAddress, clock: Clock, signal: AbortSignal)
   try {
     return await Connection.open(address, clock, signal);
   } catch (error) {
-    if (error instanceof BeanpostError) throw error;
-    const { message, code } = describeError(error);
-    throw new BeanpostError(
-      'CONNECTION_FAILED',
-      `Could not connect to ${address.name} (${message || code}). Check that PostgreSQL 14 or later is running, and the address and credentials.`,
-    );
+    throw error instanceof BeanpostError ? error : unreachable(address, error);
   }
+}
+
+function unreachable({ name }: StoreAddress, error: unknown): BeanpostError {
+  const { message, code } = describeError(error);
+  return new BeanpostError(
+    'CONNECTION_FAILED',
+    `Could not connect to ${name} (${message || code}). Check that PostgreSQL 14 or later is running, and the address and credentials.`,
+  );
 }
 
 /** Rejects as soon as `signal` is aborted. */
