@@ -21,6 +21,10 @@ const GROUP_BYTES = 32 * 1024 * 1024;
 /** A disk that takes no more milliseconds than this for each send can afford twice the writes. */
 const QUICK_SEND = 0.015;
 const FEWEST_TO_SPLIT = 16;
+/** Handling this many messages takes about as long as a write. */
+const READS_WORTH_A_WRITE = 64;
+/** Senders lose little by missing a write that takes no more milliseconds than this. */
+const QUICK_WRITE = 5;
 const NOTHING_WRITTEN: Written = { duplicates: [], claimed: new Map() };
 
 class Outcome {
@@ -40,6 +44,8 @@ class Group {
   bytes = 0;
   /** The changes that add to the store. */
   sends = 0;
+  /** The messages that it reads for consumers. */
+  reads = 0;
   readonly growing = new Outcome();
   readonly others = new Outcome();
 }
@@ -84,6 +90,12 @@ export class Journal {
     return group.growing.promise;
   }
 
+  /** For each message that the change added last is to read. */
+  noteRead(): void {
+    const group = this.groups.last;
+    if (group) group.reads++;
+  }
+
   /** Goes with every write from the next on, until one succeeds, so that no row is stored before its destination. */
   save(name: string, spec: Spec | undefined): void {
     this.unsaved.set(name, spec);
@@ -121,7 +133,11 @@ export class Journal {
   }
 
   private flushIfEnough(): void {
-    if (!this.scheduled || (this.groups.first?.sends ?? 0) < this.enoughSends) return;
+    if ((this.groups.first?.sends ?? 0) >= this.enoughSends) this.flushNow();
+  }
+
+  private flushNow(): void {
+    if (!this.scheduled) return;
     clearImmediate(this.scheduled);
     detached(() => void this.flush());
   }
@@ -142,7 +158,8 @@ export class Journal {
     let { changes } = group;
     const since = this.clock.elapsed();
     let result = await this.attempt(changes);
-    this.noteWrite(group, this.clock.elapsed() - since);
+    const time = this.clock.elapsed() - since;
+    this.noteWrite(group, time);
     if (result instanceof Error && changes.some(grows)) {
       // A full disk must not stop consumers, since they are what frees space.
       for (const change of changes.filter(grows)) change.failed(result);
@@ -150,7 +167,6 @@ export class Journal {
       changes = changes.filter((change) => !grows(change));
       result = await this.attempt(changes);
     }
-    // Queued ahead of the consumers that these changes wake, so that the next write overlaps with their handlers.
     this.flushSoon();
     if (result instanceof Error) {
       for (const change of changes) change.failed(result);
@@ -160,7 +176,10 @@ export class Journal {
       group.growing.resolve();
       group.others.resolve();
     }
-    this.flushIfEnough();
+    // Consumers go on as soon as this returns, and the store can read their next messages meanwhile.
+    const readsAhead = (this.groups.first?.reads ?? 0) >= READS_WORTH_A_WRITE;
+    if (readsAhead && (group.sends === 0 || time < QUICK_WRITE)) this.flushNow();
+    else this.flushIfEnough();
   }
 
   private async attempt(changes: readonly Change[]): Promise<Written | Error> {

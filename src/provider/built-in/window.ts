@@ -83,6 +83,7 @@ export class Window {
     if (!entry.stored || entry.isInWindow || this.pause) return;
     this.enter(entry);
     if (this.toLoad.push(entry) === 1) this.loadWithNextWrite();
+    this.journal.noteRead();
   }
 
   noteStarved(): void {
