@@ -4,8 +4,8 @@
  * the commit is made by a class or by these, and never by a literal.
  */
 
-export function listOf<T>(item: T): T[] {
-  return Array.of(item);
+export function listOf<T>(...items: T[]): T[] {
+  return items;
 }
 
 /** An empty `list` is left as it is, so it can be shared. Most hold one item, and a push would make room for 17. */
