@@ -7,6 +7,8 @@ const MOST_BYTES = 64 * 1024 * 1024;
 const WORK_AHEAD = 150;
 /** How far the size may be from the ideal before a change is worth its cost. */
 const SLACK = 1.5;
+/** Fewer messages than this between two measurements need no deeper prefetch. */
+const TRICKLE = 8;
 const DECAY = 0.95;
 
 export interface Load {
@@ -49,6 +51,8 @@ export class PrefetchGauge {
   measure(interval: number, { concurrency, stalled, held, out }: Load): number | undefined {
     this.perMillisecond = Math.max(this.settled / interval, this.perMillisecond * DECAY);
     const isLimiting = this.starved && held >= this.size;
+    // A change can send back a message that is on its way, flagged as redelivered, so a trickle never causes one.
+    const isBusy = this.starved || this.settled >= Math.max(this.size / 2, TRICKLE);
     this.settled = 0;
     this.starved = false;
     const floor = concurrency + 1;
@@ -57,7 +61,7 @@ export class PrefetchGauge {
     const taken = Math.max(out + 1 - floor, 0) + stalled;
     const wanted = floor + Math.floor(this.perMillisecond * WORK_AHEAD) + (isLimiting ? held * 3 : taken);
     const ideal = Math.min(wanted, ceiling, out + stalled + this.mostAhead, LARGEST);
-    if (ideal > this.size && (isLimiting || this.size < floor || ideal > this.size * SLACK)) return ideal;
+    if (ideal > this.size && (isLimiting || this.size < floor || (isBusy && ideal > this.size * SLACK))) return ideal;
     return ideal * SLACK * 2 < this.size ? ideal : undefined;
   }
 }
